@@ -1,0 +1,1 @@
+"""Exact checking of certificates. Nothing here imports a solver."""

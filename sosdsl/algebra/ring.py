@@ -1,0 +1,140 @@
+"""Exact expansion of lifted expressions, in FLINT.
+
+Σ cⱼ·pⱼ(ξ) is held as the one polynomial Σ tagʲ⁺¹·pⱼ(ξ). Sums, derivatives, substitutions and products with
+known polynomials are then FLINT's own operations, however many unknowns there are.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+import sympy as sp
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+
+from sosdsl.algebra.layout import Layout
+from sosdsl.algebra.linearity import NotAffine
+from sosdsl.algebra.monomials import Monomial
+from sosdsl.algebra.numbers import to_flint
+from sosdsl.arrays import Indices
+from sosdsl.errors import Error
+from sosdsl.language.unknown import Unknown
+
+# A linear form in the unknowns: index in c -> coefficient, with the constant term under ONE.
+Form = dict[int, fmpq]
+ONE = -1
+# A polynomial whose coefficients are such forms.
+FormPoly = dict[Monomial, Form]
+
+MOST_TERMS = 2_000_000
+
+
+@lru_cache(maxsize=64)
+def context(variables: int) -> fmpq_mpoly_ctx:
+    return fmpq_mpoly_ctx.get(("v", variables), "degrevlex")
+
+
+def exponents_of(poly: fmpq_mpoly) -> Indices:
+    flat = np.fromiter(map(int, chain.from_iterable(poly.monoms())), dtype=np.intp)
+    return flat.reshape(len(poly), poly.context().nvars())
+
+
+def terms_of(poly: fmpq_mpoly) -> dict[Monomial, fmpq]:
+    return {tuple(map(int, monomial)): coefficient for monomial, coefficient in poly.terms()}
+
+
+def value_of(form: Form, unknowns: Sequence[fmpq]) -> fmpq:
+    return sum((weight if j == ONE else weight * unknowns[j] for j, weight in form.items()), fmpq(0))
+
+
+def with_values(poly: FormPoly, unknowns: Sequence[fmpq], ring: fmpq_mpoly_ctx) -> fmpq_mpoly:
+    return ring.from_dict({monomial: value_of(form, unknowns) for monomial, form in poly.items()})
+
+
+def form_poly(tagged: fmpq_mpoly, kept: Sequence[int]) -> FormPoly:
+    """Untags a polynomial, in which only the variables `kept` occur."""
+    exponents = exponents_of(tagged)
+    poly: FormPoly = {}
+    rows = zip(exponents[:, kept].tolist(), (exponents[:, -1] - 1).tolist(), tagged.coeffs(), strict=True)
+    for monomial, unknown, coefficient in rows:
+        poly.setdefault(tuple(monomial), {})[unknown] = coefficient
+    return poly
+
+
+def remainder(poly: fmpq_mpoly, divisors: Sequence[fmpq_mpoly]) -> fmpq_mpoly:
+    """What division by the divisors leaves. It equals `poly` wherever they all are zero."""
+    while True:
+        before = poly
+        for divisor in divisors:
+            poly = divmod(poly, divisor)[1]
+        if poly == before:
+            return poly
+
+
+@lru_cache(maxsize=256)
+def _template(start: int, variables: int, exponents: tuple[Monomial, ...]) -> fmpq_mpoly:
+    terms = {(*monomial, start + j + 1): 1 for j, monomial in enumerate(exponents)}
+    return context(variables + 1).from_dict(terms)
+
+
+class Ring:
+    """Polynomials in `symbols` and the tag. States and inputs among the symbols are scaled."""
+
+    def __init__(self, layout: Layout, symbols: Sequence[sp.Symbol]) -> None:
+        self._layout = layout
+        self._context = context(len(symbols) + 1)
+        *generators, self._tag = self._context.gens()
+        self._known: dict[sp.Expr, fmpq_mpoly] = {}
+        for symbol, generator in zip(symbols, generators, strict=True):
+            axis = layout.scaling.axes.get(symbol)
+            self._known[symbol] = (
+                to_flint(axis.centre) + to_flint(axis.scale) * generator if axis else generator
+            )
+
+    def expand(self, expression: sp.Expr) -> fmpq_mpoly:
+        if expression not in self._known:
+            self._known[expression] = self._expand(expression)
+        return self._known[expression]
+
+    def _expand(self, expression: sp.Expr) -> fmpq_mpoly:
+        if expression.is_Rational:
+            return self._context.constant(to_flint(expression))
+        if expression.is_Symbol:
+            return self._tag ** (self._layout.params[expression] + 1)
+        if isinstance(expression, Unknown):
+            return self._unknown(expression)
+        if expression.is_Add:
+            return sum(map(self.expand, expression.args), self._context.constant(0))
+        factors = expression.args if expression.is_Mul else [expression.base] * int(expression.exp)
+        product = self.expand(factors[0])
+        for factor in factors[1:]:
+            product = self._multiply(product, self.expand(factor))
+        return product
+
+    def _multiply(self, left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
+        if left.degrees()[-1] > 0 and right.degrees()[-1] > 0:
+            raise NotAffine("two unknowns are multiplied")
+        if len(left) * len(right) > MOST_TERMS:
+            raise Error(f"this expands to more than {MOST_TERMS:,} terms; lower its powers")
+        return left * right
+
+    def _unknown(self, node: Unknown) -> fmpq_mpoly:
+        poly = self._layout.polys[node.index]
+        template = _template(poly.start, len(poly.variables), poly.exponents)
+        arguments = []
+        for position, (variable, order) in enumerate(zip(poly.variables, node.orders, strict=True)):
+            axis = self._layout.scaling.axes[variable]
+            scale = to_flint(axis.scale)
+            for _ in range(order):
+                template = template.derivative(position) / scale
+            arguments.append((self.expand(node.arguments[position]) - to_flint(axis.centre)) / scale)
+        if any(argument.degrees()[-1] > 0 for argument in arguments):
+            raise NotAffine("an unknown polynomial is applied to unknowns")
+        widest = max(map(len, arguments), default=1)
+        if (
+            len(template) * math.comb(sum(poly.exponents[-1]) + max(widest, 1) - 1, sum(poly.exponents[-1]))
+            > MOST_TERMS
+        ):
+            raise Error(f"this expands to more than {MOST_TERMS:,} terms; lower the degree")
+        return template.compose(*arguments, self._tag, ctx=self._context)

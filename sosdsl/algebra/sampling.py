@@ -1,0 +1,69 @@
+"""Seeded floating-point samples of a set. They guide searches and prove nothing."""
+
+import numpy as np
+import sympy as sp
+
+from sosdsl.algebra.numeric import evaluate
+from sosdsl.algebra.scaling import Scaling
+from sosdsl.algebra.sets import Set
+from sosdsl.arrays import Floats
+
+_PROJECTION_STEPS = 60
+_INSIDE = 1e-10  # the distance from the set, in widths of the box, that still counts as inside
+_BEYOND_BOUNDS = 0.15  # samples are drawn this far past each bound and clipped, to reach faces and corners
+
+
+def working_box(where: Set, scaling: Scaling, stretch: float = 1.0) -> tuple[Floats, Floats]:
+    """A finite box for the free variables. A missing bound is taken `stretch` working ranges out."""
+    ends = []
+    for symbol, (least, most) in where.box.items():
+        low, high, axis = float(least), float(most), scaling.axes[symbol]
+        width = stretch * ((axis.high - axis.low) or 1.0)
+        middle = (axis.low + axis.high) / 2
+        if np.isinf(low):
+            low = min(middle - width / 2, high - width)
+        ends.append((low, max(middle + width / 2, low + width) if np.isinf(high) else high))
+    low_ends, high_ends = np.array(ends).reshape(-1, 2).T
+    return low_ends, high_ends
+
+
+def sample_set(where: Set, scaling: Scaling, count: int, stretch: float = 1.0) -> Floats:
+    """Up to `count` points, as rows over the free variables, many of them on the boundary."""
+    low, high = working_box(where, scaling, stretch)
+    draws = np.random.default_rng(0).uniform(-_BEYOND_BOUNDS, 1 + _BEYOND_BOUNDS, (count, len(low)))
+    return pull_inside(where, low + (high - low) * draws.clip(0, 1), high - low)
+
+
+def pull_inside(where: Set, points: Floats, widths: Floats) -> Floats:
+    """Moves points onto the set by Gauss-Newton steps on the violated constraints, and drops the failures."""
+    low, high = (np.array([float(ends[side]) for ends in where.box.values()]) for side in (0, 1))
+    points = points.clip(low, high)
+    inequalities, constraints = len(where.region.nonnegative), where.region.nonnegative + where.region.zero
+    if not constraints:
+        return points
+
+    def values(at: Floats) -> Floats:
+        columns = dict(zip(where.box, at.T, strict=True))
+        return np.stack([evaluate(constraint, columns, len(at)) for constraint in constraints], axis=1)
+
+    with np.errstate(all="ignore"):
+        for _ in range(_PROJECTION_STEPS):
+            here = values(points)
+            slopes = (
+                np.stack([values(points + step) - here for step in np.diag(1e-7 * widths)], axis=2) / 1e-7
+            )
+            steepness = np.linalg.norm(slopes, axis=2) + 1e-300
+            here[:, :inequalities] = np.minimum(here[:, :inequalities], 0)
+            distances = here / steepness
+            inside = abs(distances).max(axis=1) <= _INSIDE
+            if (inside | np.isnan(distances).any(axis=1)).all():
+                break
+            normals = np.nan_to_num(slopes / steepness[:, :, None] * (here != 0)[:, :, None])
+            moves = np.linalg.pinv(normals, 1e-6) @ np.nan_to_num(distances).clip(-1e3, 1e3)[:, :, None]
+            points = np.where(inside[:, None], points, (points - widths * moves[:, :, 0]).clip(low, high))
+    return points[inside]
+
+
+def in_all_variables(where: Set, points: Floats) -> dict[sp.Symbol, Floats]:
+    columns = dict(zip(where.box, points.T, strict=True))
+    return columns | {symbol: evaluate(value, columns, len(points)) for symbol, value in where.solved.items()}
