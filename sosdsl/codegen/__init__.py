@@ -1,0 +1,1 @@
+"""Turning a fitted system into code that simulates it."""
