@@ -8,6 +8,8 @@ from typing import Literal
 
 from sosdsl.arrays import Floats, Indices
 
+Status = Literal["optimal", "infeasible", "stalled"]
+
 
 @dataclass(frozen=True)
 class Affine:
@@ -70,6 +72,6 @@ class Solution:
     "infeasible" is the solver's numerical opinion, never a proof. "stalled" carries the best iterate.
     """
 
-    status: Literal["optimal", "infeasible", "stalled"]
+    status: Status
     unknowns: Floats
     factors: tuple[tuple[Floats, ...], ...]
