@@ -1,5 +1,7 @@
 """Dense linear algebra on stacks of matrices. It all goes through NumPy, which releases the GIL."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sosdsl.arrays import Floats
@@ -27,10 +29,15 @@ def diagonals(matrices: Floats) -> Floats:
     return np.einsum("...ii->...i", matrices)
 
 
+def triangle(rows: Floats) -> Floats:
+    """The R of a QR factorisation."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def invert_upper(upper: Floats) -> Floats:
     size = upper.shape[-1]
     if size <= _DIRECT_INVERSE:
-        return np.linalg.inv(upper)
+        return np.asarray(np.linalg.inv(upper), float)
     half = size // 2
     inverse = np.zeros_like(upper)
     first = inverse[..., :half, :half] = invert_upper(upper[..., :half, :half])
@@ -47,7 +54,7 @@ def inverse_root_of_gram(gram: Floats) -> Floats:
     for shift in (2e-15, 1e-13):
         diagonals(gram)[...] *= 1 + shift
         try:
-            return invert_upper(np.linalg.cholesky(gram, upper=True))
+            return invert_upper(np.asarray(np.linalg.cholesky(gram, upper=True), float))
         except np.linalg.LinAlgError:
             continue
     raise np.linalg.LinAlgError("not positive definite")
@@ -55,18 +62,19 @@ def inverse_root_of_gram(gram: Floats) -> Floats:
 
 def inverse_root_of_rows(rows: Floats) -> Floats:
     """The same for the Gram matrix rowsᵀ·rows, with twice the digits: QR never squares the condition."""
-    return invert_upper(np.linalg.qr(rows, mode="r"))
+    return invert_upper(triangle(rows))
 
 
-def compress(matrix: Floats, offset: Floats) -> Floats:
+def compress(matrix: Floats, offset: Floats, check: Callable[[], None]) -> Floats:
     """At most one row for each column of [matrix, offset], with the same Gram matrix. Takes one pass."""
     width = matrix.shape[1] + 1
     step = max(8 * width, _CHUNK_ENTRIES // width)
     kept = np.empty((0, width))
     for start in range(0, len(offset), step):
+        check()
         kept = np.vstack(
             [kept, np.column_stack([matrix[start : start + step], offset[start : start + step]])]
         )
         if len(kept) > width:
-            kept = np.linalg.qr(kept, mode="r")
+            kept = triangle(kept)
     return kept

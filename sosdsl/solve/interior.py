@@ -25,7 +25,6 @@ _LOOSE_GAP = 1e-4  # the relative gap accepted where the tolerance cannot be rea
 _ZERO_GAP, _LOOSE_ZERO_GAP = 1e-10, 1e-7  # where the optimum is zero: residuals, relative to the data
 _FARKAS_RADIUS = 1e7  # "infeasible" means that multipliers rule out every point smaller than this
 _ALWAYS_CAREFUL = 3e5  # operations below which QR costs no more than Cholesky
-TRACE = False
 
 
 @dataclass
@@ -66,14 +65,15 @@ class _Path:
         damped = self.hessian.copy()
         diagonals(damped)[...] += 1e-2 * batch.metric
         gradient = 2 * transposed_times(batch.squares, batch.misses)
-        self.unknowns = -np.linalg.solve(damped, gradient[..., None])[..., 0]
+        self.unknowns: Floats = -np.linalg.solve(damped, gradient[..., None])[..., 0]
         self.multipliers = np.zeros((parts, height))
         rows = times(batch.matrix, self.unknowns) + batch.offset
         primal = np.maximum(abs(rows).max(axis=1), 1e-2)
         data = np.vecdot(batch.misses, batch.misses)
         linear = bool(layout.absolutes or batch.linear.any())
         self.start_dual = np.ones(parts) if linear else np.maximum(data, 1e-4) / (primal * layout.degree)
-        self.scaling = Scaling(layout, primal, self.start_dual)
+        root, centre = (primal / self.start_dual) ** 0.25, np.sqrt(primal * self.start_dual)
+        self.scaling = Scaling(layout, root[:, None] * layout.unit, centre[:, None] * layout.unit)
 
         power = 1 if linear else 2
         size = (
@@ -124,10 +124,6 @@ class _Path:
         self.best_merit = np.where(better, merit, self.best_merit)
         self.best_unknowns = np.where(better[:, None], unknowns, self.best_unknowns)
         self.best_factors = np.where(better[:, None], scaling.factors, self.best_factors)
-        if TRACE:
-            print(
-                f"{value[0]:.6e} gap {self.gap[0]:.1e} goal {self.goal[0]:.1e} err {error[0]:.1e} res {self.residual[0]:.1e} rad {self.radius[0]:.1e} y {abs(self.multipliers[0]).max():.1e} th {self.unmoved[0]:.1e} {self.careful}"
-            )
 
         excluded = -np.vecdot(batch.offset, self.multipliers)
         leak = norms(pull) + self.unmoved * self.start_dual + bool(layout.absolutes)
@@ -175,8 +171,6 @@ class _Path:
         length = np.where(self.running, fraction / np.maximum(fraction, -least), 0)
         if not np.isfinite(length).all():
             raise np.linalg.LinAlgError("the step is not finite")
-        if TRACE:
-            print(f"      reach {reach[0]:.2f} sigma {centring[0]:.1e} length {length[0]:.2f}")
         lengths = length[:, None]
         scaling.move(lengths * step.primal, lengths * dual)
         self.unknowns = self.unknowns + lengths * step.unknowns
@@ -194,8 +188,6 @@ class _Path:
             primal, dual = newton.leftovers(step, self.primal_residual, dual_residual)
             excess = np.maximum(abs(primal).max(axis=1) / allowed, norms(dual) / allowed_dual)
             worst = excess[self.running].max()
-            if TRACE:
-                print(f"         refine {worst:.1e}")
             if not 1 < worst < previous / 3:
                 break
             previous = worst

@@ -6,6 +6,7 @@ import numpy as np
 
 from sosdsl.arrays import Indices
 from sosdsl.solve.program import Affine, Blocks, Objective, Program
+from sosdsl.solve.sizes import operations
 
 
 @dataclass
@@ -29,13 +30,23 @@ class Part:
         heights = [height(rows) for rows in (self.nonnegative, self.absolute, self.largest)]
         return (len(self.columns), *heights, *map(id, self.cones))
 
+    @property
+    def operations(self) -> float:
+        sizes = [
+            (len(cone[0].basis), [(len(blocks.weights), blocks.basis.shape[1]) for blocks in cone])
+            for cone in self.cones
+        ]
+        # The squares are read once, which is about a twentieth for each iteration.
+        rows = height(self.nonnegative + self.absolute + self.largest) + height(self.squares) // 20
+        return operations(len(self.columns), sizes, rows)
+
 
 def height(pieces: list[Affine]) -> int:
     return sum(len(piece.offset) for piece in pieces)
 
 
 def split(program: Program, objective: Objective) -> list[Part]:
-    """Unknowns that nothing mentions are in no part. Pieces of the objective that are constant are left out."""
+    """Unknowns that nothing mentions are in no part. Constant pieces of the objective are left out."""
     largest = [piece for piece in objective.largest if len(piece.offset)]
     coupled = np.concatenate([piece.columns for piece in largest] or [np.empty(0, np.intp)])
     squares, absolute = (

@@ -10,11 +10,10 @@ from sosdsl.solve.layout import Layout
 
 
 class Scaling:
-    def __init__(self, layout: Layout, primal: Floats, dual: Floats) -> None:
-        """Starts each part at X = primal·I and S = dual·I."""
+    def __init__(self, layout: Layout, root: Floats, centre: Floats) -> None:
         self._numbers = layout.sizes[1]
         self._matrices = [
-            (span, (len(primal), -1, size, size)) for size, span in layout.sizes.items() if size > 1
+            (span, (len(root), -1, size, size)) for size, span in layout.sizes.items() if size > 1
         ]
         self._unit = layout.unit
         # For each entry (i, j) of a block, the places of (i, i) and (j, j).
@@ -24,9 +23,7 @@ class Scaling:
             steps = np.arange(size) * (size + 1)
             self._left[span] = (corners + steps[:, None] + 0 * steps).ravel()
             self._right[span] = (corners + 0 * steps[:, None] + steps).ravel()
-        self._set(
-            (primal / dual)[:, None] ** 0.25 * layout.unit, np.sqrt(primal * dual)[:, None] * layout.unit
-        )
+        self._set(root, centre)
 
     def _set(self, root: Floats, centre: Floats) -> None:
         self.root, self.centre = root, centre  # R and Λ, laid out like x
@@ -71,8 +68,8 @@ class Scaling:
         relative = steps * self._relative
         found = [relative[..., self._numbers]]
         for span, shape in self._matrices:
-            values = np.linalg.eigvalsh(relative[..., span].reshape(*steps.shape[:-2], *shape))
-            found.append(values.reshape(*steps.shape[:-1], -1))
+            blocks = relative[..., span].reshape(*steps.shape[:-2], *shape)
+            found.append(np.asarray(np.linalg.eigvalsh(blocks), float).reshape(*steps.shape[:-1], -1))
         values = np.concatenate(found, axis=-1)
         return values.min(axis=-1), values.max(axis=-1)
 

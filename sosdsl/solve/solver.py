@@ -1,19 +1,27 @@
 """The entry point: a program, prepared once and solved for many objectives."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import picos
 
 from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error
+from sosdsl.solve import stock
 from sosdsl.solve.formulation import GramProblem
+from sosdsl.solve.interior import Outcome
 from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, split
 from sosdsl.solve.program import Objective, Program, Solution, Status
-from sosdsl.solve.standard import layout_of, least_squares, standardise
+from sosdsl.solve.standard import Batch, layout_of, least_squares, standardise
+from sosdsl.solve.workers import cores, one_blas_thread, run_all
 
 OWN_NAME = "sosdsl"
 DEFAULT_TOLERANCE = 1e-6
+_THREADED_OPERATIONS = 3e7  # for one iteration; below this, threads only wait for the GIL
+_BATCH_OPERATIONS = 1e8  # above this, a batch outgrows the cache and its calls already cost little
 
 
 def check_solver_name(name: str | None) -> None:
@@ -29,7 +37,7 @@ def check_solver_name(name: str | None) -> None:
 class Solver:
     def __init__(self, program: Program, name: str | None, deadline: Deadline) -> None:
         check_solver_name(name)
-        self.program, self.name, self.deadline = program, name, deadline
+        self.program, self.name, self.deadline = program, name or OWN_NAME, deadline
         self._layouts: dict[tuple[object, ...], Layout] = {}
 
     def minimise(self, objective: Objective, tolerance: float = DEFAULT_TOLERANCE) -> Solution:
@@ -38,26 +46,57 @@ class Solver:
         unknowns = np.zeros(self.program.size)
         factors: list[tuple[Floats, ...]] = [()] * len(self.program.identities)
         statuses: set[Status] = set()
-        shapes: dict[tuple[object, ...], list[Part]] = {}
-        for part in split(self.program, objective):
-            if part.only_squares:
-                unknowns[part.columns] = least_squares(part)
-            else:
-                shapes.setdefault(part.shape, []).append(part)
-        for shape, parts in shapes.items():
-            if shape not in self._layouts:
-                self._layouts[shape] = layout_of(parts[0])
-            layout = self._layouts[shape]
-            batch = standardise(parts, layout)
-            outcomes = GramProblem(batch, tolerance, self.deadline.check).solve_structured()
-            for index, (part, outcome) in enumerate(zip(parts, outcomes, strict=True)):
+
+        def work(parts: list[Part], check: Callable[[], None]) -> None:
+            if parts[0].only_squares:
+                for part in parts:
+                    unknowns[part.columns] = least_squares(part, check)
+                return
+            batch = standardise(parts, self._layout(parts[0]), check)
+            for index, outcome in enumerate(self._solve(batch, tolerance, check)):
+                part = parts[index]
                 statuses.add(outcome.status)
                 unknowns[part.columns] = batch.unwhiten[index] @ outcome.unknowns
                 row = 0
-                for place, blocks in zip(part.identities, layout.blocks(outcome.factors), strict=True):
+                for place, blocks in zip(part.identities, batch.layout.blocks(outcome.factors), strict=True):
                     factors[place] = tuple(np.sqrt(batch.row_scales[index, row]) * group for group in blocks)
                     row += len(self.program.identities[place].values.offset)
-        status: Status = (
-            "infeasible" if "infeasible" in statuses else "stalled" if "stalled" in statuses else "optimal"
-        )
-        return Solution(status, unknowns, tuple(factors))
+
+        jobs, threads = _plan(split(self.program, objective))
+        with one_blas_thread():
+            run_all(work, jobs, threads if self.name == OWN_NAME else 1, self.deadline)
+        worst_first: list[Status] = ["infeasible", "stalled"]
+        return Solution(next((s for s in worst_first if s in statuses), "optimal"), unknowns, tuple(factors))
+
+    def _layout(self, part: Part) -> Layout:
+        if part.shape not in self._layouts:
+            self._layouts[part.shape] = layout_of(part)
+        return self._layouts[part.shape]
+
+    def _solve(self, batch: Batch, tolerance: float, check: Callable[[], None]) -> list[Outcome]:
+        if self.name != OWN_NAME:
+            return [
+                stock.solve_with(self.name, batch.only(index), tolerance, self.deadline)
+                for index in range(len(batch.offset))
+            ]
+        outcomes = GramProblem(batch, tolerance, check).solve_structured()
+        for index, outcome in enumerate(outcomes):
+            if outcome.status == "stalled" and stock.is_quick(batch):
+                second = stock.solve_with("cvxopt", batch.only(index), tolerance, self.deadline)
+                outcomes[index] = outcome if second.status == "stalled" else second
+        return outcomes
+
+
+def _plan(parts: list[Part]) -> tuple[list[list[Part]], int]:
+    """Batches of parts of one shape, the largest first, and the number of threads worth starting."""
+    shapes: dict[tuple[object, ...], list[Part]] = {}
+    for part in parts:
+        shapes.setdefault(part.shape, []).append(part)
+    costed = sorted(((alike[0].operations, alike) for alike in shapes.values()), key=lambda pair: -pair[0])
+    total = sum(cost * len(alike) for cost, alike in costed)
+    threads = cores() if total > _THREADED_OPERATIONS else 1
+    jobs = []
+    for cost, alike in costed:
+        count = min(len(alike), threads * math.ceil(cost * len(alike) / (threads * _BATCH_OPERATIONS) or 1))
+        jobs += [alike[start::count] for start in range(count)]
+    return jobs, min(threads, len(jobs))

@@ -3,12 +3,13 @@
 minimise ‖squares·u + misses‖² + linear·u + cost·x  subject to  matrix·u + offset = layout.apply(x), x ⪰ 0.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from sosdsl.arrays import Floats, Indices
-from sosdsl.solve.dense import compress, inverse_root_of_gram, norms
+from sosdsl.solve.dense import compress, inverse_root_of_gram, norms, triangle
 from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, height
 from sosdsl.solve.program import Affine
@@ -40,14 +41,14 @@ def layout_of(part: Part) -> Layout:
     return Layout(part.cones, height(part.nonnegative) + 2 * height(part.largest), height(part.absolute))
 
 
-def standardise(parts: list[Part], layout: Layout) -> Batch:
-    return Batch(layout, *map(np.array, zip(*(_standardise(part, layout) for part in parts), strict=True)))
+def standardise(parts: list[Part], layout: Layout, check: Callable[[], None]) -> Batch:
+    return Batch(layout, *map(np.array, zip(*(_standardise(part, check) for part in parts), strict=True)))
 
 
-def least_squares(part: Part) -> Floats:
+def least_squares(part: Part, check: Callable[[], None]) -> Floats:
     """The solution of least norm, for a part with no constraints."""
-    rows = _compressed_squares(part)
-    return np.linalg.lstsq(rows[:, :-1], -rows[:, -1], rcond=_RANK_CUT)[0]
+    rows = _compressed_squares(part, check)
+    return np.asarray(np.linalg.lstsq(rows[:, :-1], -rows[:, -1], rcond=_RANK_CUT)[0], float)
 
 
 def _gather(pieces: list[Affine], columns: Indices) -> Floats:
@@ -63,14 +64,14 @@ def _gather(pieces: list[Affine], columns: Indices) -> Floats:
     return rows
 
 
-def _compressed_squares(part: Part) -> Floats:
+def _compressed_squares(part: Part, check: Callable[[], None]) -> Floats:
     """A square [matrix, offset] with the part's sum of squares."""
     short = []
     for piece in part.squares:
-        rows = compress(piece.matrix, piece.offset)
+        rows = compress(piece.matrix, piece.offset, check)
         short.append(Affine(piece.columns, rows[:, :-1], rows[:, -1]))
     rows = _gather(short, part.columns)
-    rows = compress(rows[:, :-1], rows[:, -1])
+    rows = compress(rows[:, :-1], rows[:, -1], check)
     return np.vstack([rows, np.zeros((rows.shape[1] - len(rows), rows.shape[1]))])
 
 
@@ -88,9 +89,9 @@ def _scaled_constraints(part: Part) -> tuple[Floats, Floats]:
     return rows / scales[:, None], scales
 
 
-def _standardise(part: Part, layout: Layout) -> tuple[Floats, ...]:
+def _standardise(part: Part, check: Callable[[], None]) -> tuple[Floats, ...]:
     constraints, row_scales = _scaled_constraints(part)
-    squares = _compressed_squares(part)
+    squares = _compressed_squares(part, check)
     absolute, largest = _gather(part.absolute, part.columns), _gather(part.largest, part.columns)
     # Dividing the objective by this leaves it of order one where the unknowns are.
     scale = np.vdot(squares, squares) + norms(absolute).sum() + norms(largest).max(initial=0) or 1.0
@@ -112,13 +113,13 @@ def _standardise(part: Part, layout: Layout) -> tuple[Floats, ...]:
 
 
 def _whitening(rows: Floats) -> Floats:
-    """A change of variables that makes the columns of `rows` orthonormal, or zero where they are dependent."""
+    """A change of variables that makes the columns orthonormal, or zero where they are dependent."""
     try:
         change = inverse_root_of_gram(rows.T @ rows)
         if abs(change).max(initial=0) < 1e5:
             return change
     except np.linalg.LinAlgError:
         pass
-    _, strengths, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"))
+    _, strengths, directions = np.linalg.svd(triangle(rows))
     kept = strengths > _RANK_CUT * strengths[0]
     return directions.T * np.divide(1, strengths, out=np.zeros_like(strengths), where=kept)

@@ -1,0 +1,53 @@
+"""Runs independent jobs on all cores. Threads suffice, because NumPy's arithmetic releases the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from sosdsl.deadline import Deadline
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    return _blas().limit(limits=1)
+
+
+def run_all(
+    work: Callable[[Job, Callable[[], None]], Result], jobs: Sequence[Job], threads: int, deadline: Deadline
+) -> list[Result]:
+    """`work` gets a job and a function to call often, which raises once the job should stop."""
+    if threads <= 1:
+        return [work(job, deadline.check) for job in jobs]
+    stopped = threading.Event()
+
+    def check() -> None:
+        if stopped.is_set():
+            raise CancelledError
+        deadline.check()
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = [pool.submit(work, job, check) for job in jobs]
+        for future in as_completed(futures):
+            future.result()
+        return [future.result() for future in futures]
+    finally:
+        stopped.set()  # after Ctrl-C or an error, the other jobs end at their next check
+        pool.shutdown(cancel_futures=True)
