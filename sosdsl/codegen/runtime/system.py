@@ -1,0 +1,30 @@
+"""The system to simulate, and the terms that the code below is written in.
+
+Each algorithm is written once, against a machine `m`. On the compiling machine its arithmetic emits LLVM
+instructions that work on several trajectories ("lanes") at once, and `for _ in m.when(...)`, `m.repeat(...)`
+and `m.range(...)` emit branches and loops. So what must outlive such a block is kept in `m.vector`s and
+`m.record`s, not in Python variables.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Machine = Any
+Number = Any  # a float, an integer or a truth value: a constant, or one for each lane
+Memory = Any  # an array, a vector or a record
+
+
+@dataclass(frozen=True)
+class System:
+    rates: Callable[[Machine, list[Number], list[Number]], list[Number]]
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    sizes: tuple[float, ...]  # the typical magnitude of each state
+    operations: int  # the cost of `rates`
+    rooted: bool  # whether `rates` takes a root of something that may reach zero
+    ranges: tuple[tuple[int, float, float], ...]  # (state, least, most): what those roots allow
+    fingerprint: str  # names the compiled code
+
+    def evaluate(self, m: Machine, x: Memory, u: Memory, slope: Memory) -> None:
+        m.fill(slope, self.rates(m, m.items(x), m.items(u)))
