@@ -112,7 +112,15 @@ class Lipschitz:
 
 
 Statement = (
-    Relation | Equilibrium | Symmetry | Invariant | Gradient | Hamiltonian | Conserved | Contracting | Lipschitz
+    Relation
+    | Equilibrium
+    | Symmetry
+    | Invariant
+    | Gradient
+    | Hamiltonian
+    | Conserved
+    | Contracting
+    | Lipschitz
 )
 
 

@@ -1,0 +1,1 @@
+"""The .dyn language: text to a `Model` of SymPy expressions."""
