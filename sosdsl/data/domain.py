@@ -1,0 +1,38 @@
+"""Counting the rows that lie outside the model's domain."""
+
+import functools
+
+import numpy as np
+import sympy as sp
+
+from sosdsl.arrays import Floats
+from sosdsl.language.model import Model
+
+_ROUNDING = 1e-6  # relative: tables are often saved with 6 or 7 digits
+
+
+def count_outside(model: Model, states: Floats, inputs: Floats) -> int:
+    """A row counts only if its measured values show it."""
+    values = dict(zip((each.symbol for each in model.variables), (*states.T, *inputs.T), strict=True))
+    outside = np.zeros(len(states), dtype=bool)
+    for variable in model.variables:
+        low, high = float(variable.low), float(variable.high)
+        slack = _ROUNDING * (high - low) if np.isfinite(high - low) else 0.0
+        outside |= (values[variable.symbol] < low - slack) | (values[variable.symbol] > high + slack)
+    with np.errstate(all="ignore"):
+        for side in model.domain.nonnegative + model.domain.zero:
+            terms = [_evaluate(term, values) for term in sp.Add.make_args(side)]
+            total, slack = sum(terms), _ROUNDING * sum(map(np.abs, terms))
+            outside |= (np.abs(total) if side in model.domain.zero else -total) > slack
+    return int(outside.sum())
+
+
+def _evaluate(expression: sp.Expr, values: dict[sp.Symbol, Floats]) -> Floats:
+    if expression.is_Symbol:
+        return values[expression]
+    if not expression.args:
+        return np.asarray(float(expression))
+    parts = [_evaluate(part, values) for part in expression.args]
+    if expression.is_Function:
+        return getattr(np, expression.func.__name__)(*parts)
+    return functools.reduce({sp.Add: np.add, sp.Mul: np.multiply, sp.Pow: np.power}[expression.func], parts)
