@@ -110,7 +110,7 @@ def _careful_readings(sheet: Sheet, column: int, cells: list[str]) -> dict[str, 
             "has another decimal mark than the cells above" if is_number(cells[row]) else "is not a number"
         )
         raise sheet.error(row, column, f"`{cells[row][:40]}` {problem}")
-    if len(readings) == 2 and np.array_equal(*readings.values(), equal_nan=True):
+    if len(readings) == 2 and np.array_equal(readings["."], readings[","], equal_nan=True):
         return {"": readings["."]}
     return readings
 

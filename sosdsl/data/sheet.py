@@ -60,7 +60,7 @@ def _from_columns(name: str, headers: list[str], columns: list[Any]) -> Sheet:
         if cells.ndim != 1:
             raise Error(f"{name}: column `{headers[k]}` must be a flat list with one value for each row")
         if np.ma.is_masked(columns[k]):
-            cells = np.where(columns[k].mask, None, cells)
+            return [str(cell) for cell in columns[k].tolist()]  # None where it is masked
         return cells if cells.dtype.kind in "biufmM" else [str(cell) for cell in cells.tolist()]
 
     return Sheet(name, headers, column)

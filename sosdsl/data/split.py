@@ -30,7 +30,7 @@ class _Rows:
     rates: Floats | None
 
     def take(self, rows: Indices) -> "_Rows":
-        return _Rows(**{name: None if each is None else each[rows] for name, each in vars(self).items()})
+        return replace(self, **{name: each[rows] for name, each in vars(self).items() if each is not None})
 
     @property
     def starts(self) -> NDArray[np.bool_]:

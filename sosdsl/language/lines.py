@@ -81,6 +81,6 @@ def _is_known(scope: Scope, subscript: Node, indices: Indices) -> bool:
     entries = (
         scope.names.get(name)
         for node in subscript.find_data("name")
-        if (name := node.children[0]) not in indices
+        if (name := str(node.children[0])) not in indices
     )
     return all(entry is not None and entry.kind == "const" for entry in entries)

@@ -55,6 +55,12 @@ class Names:
     def get(self, name: str) -> Entry | None:
         return self._entries.get(key(name))
 
+    def find(self, name: str, use: Node, others: Iterable[str] = ()) -> Entry:
+        entry = self.get(name)
+        if entry is None:
+            raise self.missing(name, use, others)
+        return entry
+
     def family(self, name: str) -> list[Entry]:
         return self._families.get(key(name), [])
 
@@ -70,11 +76,9 @@ class Names:
         return entry.value
 
     def expression(self, name: str, use: Node, indices: Iterable[str]) -> sp.Expr:
-        entry = self.get(name)
-        if entry is None:
-            if name in _CONSTANTS and not self.family(name):
-                return _CONSTANTS[name]
-            raise self.missing(name, use, [*indices, "pi", "inf"])
+        if name in _CONSTANTS and not (self.get(name) or self.family(name)):
+            return _CONSTANTS[name]
+        entry = self.find(name, use, [*indices, "pi", "inf"])
         if entry.kind == "set":
             raise self._source.error(f"{entry.described}, which goes after `on` or `invariant`", use)
         return self.value(entry, use)

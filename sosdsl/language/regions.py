@@ -39,9 +39,7 @@ def region(scope: Scope, node: Node, indices: Indices, close: bool = False) -> R
     """A set in braces, or by its name."""
     if node.data == "name":
         name, *others = scope.members(node, indices)
-        entry = scope.names.get(name)
-        if entry is None:
-            raise scope.names.missing(name, node, ["domain"])
+        entry = scope.names.find(name, node, ["domain"])
         if entry.kind != "set" or others:
             raise scope.error(f"expected one set, such as `{{x >= 0}}`, but {entry.described}", node)
         return scope.names.value(entry, node)

@@ -119,9 +119,7 @@ class Scope:
             if node.data != "name":
                 raise self.error(wanted, node)
             for name in self.members(node, inner):
-                for entry in self.names.family(name) or [self.names.get(name)]:
-                    if entry is None:
-                        raise self.names.missing(name, node)
+                for entry in self.names.family(name) or [self.names.find(name, node)]:
                     if entry.kind not in kinds:
                         raise self.error(f"{wanted}, but {entry.described}", node)
                     if entry.value in found:
@@ -196,7 +194,7 @@ class Scope:
     # One method for each rule of the grammar that an expression can be.
 
     def _number(self, node: Node, indices: Indices) -> sp.Expr:
-        return number(node.children[0])
+        return number(str(node.children[0]))
 
     def _name(self, node: Node, indices: Indices) -> sp.Expr:
         name, *others = self.members(node, indices)
@@ -225,7 +223,7 @@ class Scope:
         factors = [self.value(factor, indices) for factor in node.children[::2]]
         limits.require(len(factors), limits.DEGREE, "this product has too many factors")
         for position, operator in enumerate(node.children[1::2], start=1):
-            if operator.type == "OVER":
+            if operator in ("/", "÷"):
                 factors[position] = self.arithmetic.power(factors[position], sp.S.NegativeOne)
         self.spend(sum(len(factor.args) for factor in factors if factor.is_Add))
         return sp.Mul(*factors)
@@ -234,7 +232,7 @@ class Scope:
         return self.arithmetic.power(*(self.value(part, indices) for part in node.children))
 
     def _raised(self, node: Node, indices: Indices) -> sp.Expr:
-        base, superscript = node.children
+        base, superscript = node.children[0], str(node.children[1])
         size = number(unicodedata.normalize("NFKC", superscript.lstrip("⁻")))
         return self.arithmetic.power(self.value(base, indices), -size if superscript[0] == "⁻" else size)
 

@@ -57,8 +57,8 @@ def _columns(scope: Scope, mapping: Node, line: Line) -> dict[str, str]:
             role = "time" if role == "t" and "time" not in taken else role
         elif key.data == "prime":
             role = f"{_one(scope, key.children[0], line, 'state')}'"
-        elif key.data == "name" and not scope.names.get(scope.members(key, line.indices)[0]):
-            raise scope.names.missing(scope.members(key, line.indices)[0], key, ["time", "run"])
+        elif role and not scope.names.get(role):
+            raise scope.names.missing(role, key, ["time", "run"])
         else:
             role = _one(scope, key, line, "state", "input").name
         if role in columns:
@@ -135,7 +135,7 @@ def _noise(scope: Scope, line: Line, hidden: tuple[sp.Symbol, ...]) -> Any:
 
 def _loss(scope: Scope, line: Line) -> Any:
     node = line.node.children[0]
-    if word(node) not in (None, "r") and (word(node) in LOSSES or not scope.names.get(node.children[0])):
+    if word(node) not in (None, "r"):
         return choice(scope, node, *LOSSES)
     residual = sp.Symbol("r")
     loss = scope.value(node, {**line.indices, "r": residual})

@@ -20,7 +20,8 @@ Node = Tree[Any]
 _OPENING = {"LPAR", "LSQB", "LBRACE"}
 _CLOSING = {"RPAR", "RSQB", "RBRACE"}
 # What can follow a name at the start of a statement, but never a keyword.
-_AFTER_NAME = re.compile(r"\s*(?:['′’*·⋅×∗/÷^<>=≤≥⩽⩾:\[∈⁰¹²³⁴-⁹]|in\s*[\[(]|[-−–+][^{#]*[<>=≤≥⩽⩾])")
+AFTER_NAME = r"[^\S\n]*(?:['′’*·⋅×∗/÷^<>=≤≥⩽⩾:\[∈⁰¹²³⁴-⁹]|in\s*[\[(]|[-−–+][^{#\n]*[<>=≤≥⩽⩾])"
+_AFTER_NAME = re.compile(AFTER_NAME)
 
 
 @functools.cache
