@@ -1,0 +1,170 @@
+"""From a model and its data to a certified fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sosdsl.algebra.layout import Layout
+from sosdsl.arrays import Floats
+from sosdsl.data.runs import Data
+from sosdsl.deadline import Deadline
+from sosdsl.errors import Error, Undecided
+from sosdsl.fit.result import Result
+from sosdsl.language.model import Model
+from sosdsl.language.unknown import Unknown
+from sosdsl.learn.descent import Trial
+from sosdsl.learn.doubts import find_doubts
+from sosdsl.learn.field import Field
+from sosdsl.learn.finish import certified, positions_in
+from sosdsl.learn.guesses import first_misfits
+from sosdsl.learn.losses import searching_loss
+from sosdsl.learn.plain import is_plain, prove, regress
+from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose, reference_points
+from sosdsl.learn.search import Search
+from sosdsl.learn.space import auto_degrees, build_space
+from sosdsl.learn.summary import summarise
+from sosdsl.learn.uncertainty import standard_errors
+from sosdsl.solve.program import Objective
+from sosdsl.sos.constraints import Constraints
+
+# `degree auto` first looks at every degree within the few unknowns, and goes on while the highest wins.
+_FEW_UNKNOWNS, _MOST_UNKNOWNS = 180, 1500
+_USUAL_DEGREE, _HIGHEST_DEGREE = 5, 9
+
+
+def learn(
+    model: Model,
+    data: Data,
+    *,
+    solver: str | None = None,
+    deadline: Deadline | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Result:
+    deadline = deadline or Deadline()
+    params = [param.symbol for param in model.params]
+    known = not any(e.has(Unknown, *params) for e in (*model.equations, *model.learning.initial.values()))
+    if known and (not data.runs or model.polys or model.params):
+        return prove(model, data, solver, deadline)
+    problem = pose(model, data)
+    if isinstance(problem, RateProblem) and is_plain(model):
+        field = Field(Layout(model, problem.scaling, 0))
+        if not len(field.nonlinear):
+            return regress(problem, field, data, solver, deadline)
+    with threadpool_limits(1, "blas"):
+        return _Learner(problem, data, solver, deadline, progress or (lambda _: None)).result()
+
+
+@dataclass(frozen=True)
+class _Explored:
+    search: Search
+    trial: Trial
+    sizes: Floats
+
+    @property
+    def degree(self) -> int:
+        """The least `degree auto` that holds the chosen terms."""
+        space, degrees = self.search.space, auto_degrees(self.trial.misfit.field)
+        chosen = space.degrees[self.trial.prior.variances > 0]
+        return int(max(chosen.max(initial=1), degrees[space.origin != 0].max(initial=1)))
+
+
+@dataclass(frozen=True)
+class _Learner:
+    problem: Problem
+    data: Data
+    solver: str | None
+    deadline: Deadline
+    progress: Callable[[str], None]
+
+    def result(self) -> Result:
+        problem = self.problem
+        excerpt = problem.excerpt() if isinstance(problem, PathProblem) else problem
+        explored = self._best_degree(excerpt)
+        if isinstance(problem, PathProblem) and excerpt is not problem:
+            explored = replace(explored, trial=explored.search.extended(explored.trial, problem))
+        return self._certified(explored)
+
+    def _layout(self, degree: int) -> Layout:
+        return Layout(self.problem.model, self.problem.scaling, degree)
+
+    def _best_degree(self, problem: Problem) -> _Explored:
+        def within(degree: int, unknowns: int) -> bool:
+            try:
+                return degree <= _HIGHEST_DEGREE and self._layout(degree).count <= unknowns
+            except Error:
+                return False
+
+        if all(poly.highest is not None for poly in problem.model.polys):
+            return self._explore(problem, 0, None)
+        degree = 1
+        while within(degree + 1, _MOST_UNKNOWNS if degree < 3 else _FEW_UNKNOWNS) and degree < _USUAL_DEGREE:
+            degree += 1
+        best = self._explore(problem, degree, None)
+        while best.degree == degree:
+            degree += 2 if within(degree + 2, _FEW_UNKNOWNS) else 1
+            if not within(degree, _MOST_UNKNOWNS):
+                break
+            best = min(best, self._explore(problem, degree, best), key=lambda found: found.trial.evidence)
+        return best
+
+    def _explore(self, problem: Problem, degree: int, lower: _Explored | None) -> _Explored:
+        field = Field(self._layout(degree))
+        if lower is None:
+            misfits = first_misfits(problem, field, self.deadline)
+        else:
+            unknowns, known = np.zeros(field.layout.count), lower.trial.misfit
+            unknowns[positions_in(field.layout, known.field.layout)] = known.unknowns
+            misfits = [known.moved_to(field, unknowns)]
+        sizes = natural_sizes(field, problem, misfits[0].unknowns)
+        constraints = Constraints(field.layout, sizes, self.solver, self.deadline)
+        space = build_space(
+            field, constraints, sizes, reference_points(problem), misfits[0].unknowns, problem.rate_scales
+        )
+        search = Search(space, problem.model.learning, self.deadline, self.progress)
+        trial = search.started(misfits, lower.degree if lower else None)
+        if trial is None:
+            constraints.certify(Objective())  # raises, with the reason, if the clauses are to blame
+            raise Undecided("no model that obeys the clauses could be fitted to the data; check both")
+        return _Explored(search, search.selected(trial, search.top), sizes)
+
+    def _certified(self, explored: _Explored) -> Result:
+        search, space, sizes = explored.search, explored.search.space, explored.sizes
+        wide, layout = explored.trial.misfit.field.layout, self._layout(explored.degree)
+        kept = positions_in(wide, layout)
+        trial, descent = search.finished(explored.trial)
+        self.progress("certifying")
+        variances = trial.prior.variances
+        zeros = np.flatnonzero(np.isin(kept, space.free[variances == 0]))
+        constraints = Constraints(layout, sizes[kept], self.solver, self.deadline, zeros=zeros.tolist())
+        trial, proof = certified(descent, trial, constraints, kept)
+        if not np.isfinite(trial.cost):
+            raise Undecided(
+                "the certified model cannot follow the data; loosen a clause, or raise the degree"
+            )
+
+        variances = np.where(trial.prior.shrunk, variances, np.inf)
+        spreads = np.full(wide.count, np.inf)
+        spreads[space.free] = np.sqrt(variances) * abs(space.units)
+        smooth = trial.misfit.reweighed(searching_loss(descent.loss))
+        stderr, flags = standard_errors(
+            smooth, space.basis[:, variances > 0], variances[variances > 0], sizes
+        )
+        free = self._layout(max(layout.degree, min(3, wide.degree)))
+        free_kept = positions_in(wide, free)
+        doubts = find_doubts(
+            explored.trial.misfit,
+            free_kept,
+            sizes,
+            lambda: Constraints(free, sizes[free_kept], self.solver, self.deadline),
+        )
+        estimate = replace(
+            summarise(trial.misfit),
+            stderr=stderr,
+            flags=flags,
+            notes=self.problem.notes,
+            doubts=doubts,
+            spreads=tuple(spreads[kept].tolist()),
+        )
+        return Result(layout, proof, self.data, estimate)

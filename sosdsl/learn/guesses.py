@@ -1,0 +1,152 @@
+"""Places to start from, for params that enter nonlinearly and for states that were not measured."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sosdsl.arrays import Floats
+from sosdsl.deadline import Deadline
+from sosdsl.errors import Undecided
+from sosdsl.learn.field import Field
+from sosdsl.learn.misfit import Misfit
+from sosdsl.learn.paths import PathMisfit
+from sosdsl.learn.problem import PathProblem, Problem, RateProblem
+from sosdsl.learn.space import term_orders
+
+_ROWS = 300  # of the regression that ranks the guesses
+_DRAWS, _SCAN = 40, 32  # for each nonlinear param: random guesses, and values tried along it alone
+_KEPT = 3
+_GUIDES = 8
+
+
+def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Misfit]:
+    """The misfit at each start, the likeliest first."""
+    zero = np.zeros(field.layout.count)
+    if isinstance(problem, RateProblem):
+        if not len(field.nonlinear):
+            return [problem.misfit(field, zero)]
+        ranking = _Ranking(problem, field, problem.points, problem.measured, deadline)
+        return [problem.misfit(field, guess) for guess in ranking.best(_KEPT)]
+    found: list[Misfit] = []
+    guides = _guides(problem) if problem.unmeasured.any() else [None]
+    for guide in guides:
+        misfit = problem.misfit(field, zero, guide)
+        ranking = _Ranking(problem, field, *_slopes(misfit, problem.unmeasured), deadline)
+        for guess in ranking.best(_KEPT if guide is None else 1):
+            start = misfit.at(guess)
+            if not start.solved:
+                start = replace(misfit, drift=30 * misfit.drift).at(guess)
+            found += [start] if start.solved else []
+    if not found:
+        raise Undecided("no paths through the data could be fitted; check the equations and the time column")
+    return found
+
+
+def _slopes(misfit: PathMisfit, unmeasured: np.ndarray) -> tuple[Floats, Floats]:
+    """Points, and crude rates at them, from differences over the time in which the data move."""
+    mesh, path = misfit.mesh, misfit.path
+    lag = (
+        1
+        if misfit.tracks.discrete
+        else int(np.clip((misfit.precision / misfit.drift).max(), 1, 1 + len(path) / 20))
+    )
+    first = np.flatnonzero(mesh.runs[lag:] == mesh.runs[:-lag])
+    if not len(first):
+        lag, first = 1, np.flatnonzero(mesh.lengths > 0)
+    if misfit.tracks.discrete:
+        states, rates = path[first], path[first + 1]
+    else:
+        times, sums = np.append(0, np.cumsum(mesh.lengths)), np.cumsum(path, axis=0)
+        states = (sums[first + lag] - sums[first] + (path[first] - path[first + lag]) / 2) / lag
+        rates = (path[first + lag] - path[first]) / (times[first + lag] - times[first])[:, None]
+    return np.hstack([states, mesh.inputs[first + lag // 2]]), np.where(unmeasured, np.nan, rates)
+
+
+class _Ranking:
+    """Ranks values of the nonlinear params by the best regression of the rates on the other unknowns."""
+
+    def __init__(
+        self, problem: Problem, field: Field, points: Floats, rates: Floats, deadline: Deadline
+    ) -> None:
+        rows = np.linspace(0, len(points) - 1, min(len(points), _ROWS)).astype(np.intp)
+        self._field, self._points, self._rates, self._deadline = field, points[rows], rates[rows], deadline
+        self._scales, params = problem.rate_scales, problem.model.params
+        self._low, self._high = (
+            np.array([float(getattr(p, end)) for p in params]) for end in ("low", "high")
+        )
+        orders = term_orders(field)
+        linear = (orders >= 0) & ((orders <= 2) | (np.arange(len(orders)) < len(params)))
+        self._directions = np.eye(len(orders))[:, linear]
+        sizes = np.concatenate([abs(self._points).max(axis=0), self._scales, [1.0]])
+        sizes = np.append(sizes[sizes > 0], self._scales / problem.scaling.scales[: field.states])
+        self._decades = np.log10(sizes).min() - 1.5, np.log10(sizes).max() + 1.5
+
+    def best(self, count: int) -> list[Floats]:
+        nonlinear, random = self._field.nonlinear, np.random.default_rng(0)
+        draws = [self._values(index, random.random(_DRAWS * len(nonlinear)), random) for index in nonlinear]
+        starts = np.array(draws).T if draws else np.zeros((1, 0))
+        found = sorted(map(self._fitted, starts), key=lambda pair: pair[0])[:count]
+        for place, best in enumerate(found):
+            for position, index in enumerate(nonlinear):
+                moves = np.tile(best[1][nonlinear], (_SCAN, 1))
+                moves[:, position] = self._values(index, (np.arange(_SCAN) + random.random()) / _SCAN, random)
+                best = min([best, *map(self._fitted, moves)], key=lambda pair: pair[0])
+            found[place] = best
+        return [unknowns for _, unknowns in sorted(found, key=lambda pair: pair[0])]
+
+    def _values(self, index: int, fractions: Floats, random: np.random.Generator) -> Floats:
+        """Spread over the decades that the data suggest, or over the param's bounds where it has both."""
+        low, high, (first, last) = self._low[index], self._high[index], self._decades
+        sizes = 10 ** (first + (last - first) * fractions)
+        if np.isfinite(low) and np.isfinite(high):
+            even = random.random(len(sizes)) < (0.5 if low >= 0 else 1)
+            return low + (high - low) * np.where(even, fractions, 1e-6 ** (1 - fractions))
+        if np.isfinite(low) or np.isfinite(high):
+            return low + sizes if np.isfinite(low) else high - sizes
+        return np.where(random.random(len(sizes)) < 0.85, sizes, -sizes)
+
+    def _fitted(self, values: Floats) -> tuple[float, Floats]:
+        self._deadline.check()
+        field, seen, count = self._field, np.isfinite(self._rates), len(self._low)
+        unknowns = np.zeros(field.layout.count)
+        unknowns[field.nonlinear] = values
+        with np.errstate(all="ignore"):
+            target = ((self._rates - field.rates(self._points, unknowns)) / self._scales)[seen]
+            design = (field.design(self._points, unknowns, self._directions) / self._scales[:, None])[seen]
+            gram = design.T @ design
+            if not np.isfinite(gram).all() or not np.isfinite(target @ target):
+                return np.inf, unknowns
+            ridge = np.diag(1e-4 * gram.diagonal() + 1e-300)
+            unknowns += self._directions @ np.linalg.solve(gram + ridge, design.T @ target)
+            unknowns[:count] = unknowns[:count].clip(self._low, self._high)
+            missed = design @ (unknowns @ self._directions) - target
+            undefined = np.count_nonzero(~np.isfinite(field.atoms(self._points, unknowns)))
+            return float(np.nan_to_num(missed @ missed, nan=np.inf)) + undefined, unknowns
+
+
+def _guides(problem: PathProblem) -> list[Floats | None]:
+    """Shapes for the unmeasured states: those of the measured ones, their running sums and their slopes."""
+    tracks, count = problem.tracks, len(problem.unmeasured)
+    low, high = (ends[:count] for ends in problem.reach)
+    measured = tracks.filled(low)[:, ~problem.unmeasured]
+    sums = np.cumsum(measured * np.append(0, tracks.gaps)[:, None], axis=0)
+    sums -= sums[tracks.firsts][tracks.runs]
+    rows, reach = np.arange(len(measured)), max(1, len(measured) // (30 * len(tracks.firsts)))
+    lasts = np.append(tracks.firsts[1:], len(rows)) - 1
+    ahead = measured[np.minimum(rows + reach, lasts[tracks.runs])]
+    behind = measured[np.maximum(rows - reach, tracks.firsts[tracks.runs])]
+    shapes = np.hstack([ahead, -sums, ahead - behind, -behind, sums, behind - ahead]).T
+    shapes = (shapes - shapes.min(axis=1, keepdims=True)) / (np.ptp(shapes, axis=1, keepdims=True) + 1e-300)
+    random, guides = np.random.default_rng(0), []
+    for attempt in range(_GUIDES):
+        picks = (
+            (attempt + (attempt // 2) * np.cumsum(problem.unmeasured)) % 6
+            if problem.unmeasured.sum() > 1
+            else attempt % 6
+        )
+        picks = np.broadcast_to(picks, count) * measured.shape[1] + random.integers(
+            measured.shape[1], size=count
+        )
+        height = 0.7 if attempt < 6 else 0.1
+        guides.append(low + (high - low) * (0.05 + height * shapes[picks].T))
+    return [*guides]

@@ -1,0 +1,70 @@
+"""What the optimiser needs to know of the data, whether they are rates or trajectories."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from sosdsl.arrays import Floats
+from sosdsl.learn.field import Field
+from sosdsl.learn.losses import Loss
+from sosdsl.learn.noise import Noise
+from sosdsl.solve.program import Affine
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """The residuals, in noise levels, as functions of a step along some directions.
+
+    Each part has one noise level. The first are the measurements of each state.
+    """
+
+    parts: tuple[Affine, ...]
+    counts: Floats  # for each part, its rows less those spent on the fitted paths
+    volume: float  # −2 log-likelihood is the sum of squares plus this
+
+    @property
+    def squares(self) -> Floats:
+        return np.array([part.offset @ part.offset for part in self.parts])
+
+
+class Misfit(Protocol):
+    """The data against the field at one value of the unknowns. Methods return changed copies."""
+
+    @property
+    def field(self) -> Field: ...
+
+    @property
+    def unknowns(self) -> Floats: ...
+
+    @property
+    def noise(self) -> Noise: ...
+
+    @property
+    def levels(self) -> Floats: ...
+
+    @property
+    def cost(self) -> float:
+        """The weighted sum of squares; infinite where the model cannot be evaluated."""
+
+    def residuals(self) -> Floats:
+        """(rows, states): model less measurement in the user's units, NaN where unmeasured."""
+
+    def at(self, unknowns: Floats) -> Self: ...
+
+    def moved_to(self, field: Field, unknowns: Floats) -> Self:
+        """The same model in another layout."""
+
+    def linearised(self, directions: Floats) -> Linearised:
+        """Along the columns of `directions`, which has a row for each unknown."""
+
+    def retuned(self, squares: Floats, spare: Floats) -> tuple[Self, float]:
+        """With the noise that each part's squares and spare rows imply, and its largest change in log."""
+
+    def reweighed(self, loss: Loss) -> Self: ...
+
+
+def standardised(misfit: Misfit) -> Floats:
+    """The residuals in noise levels."""
+    shape = misfit.noise.shape
+    return misfit.residuals() / (misfit.levels if shape is None else misfit.levels * shape)

@@ -1,0 +1,62 @@
+"""How noisy each state is, as the `noise` line says or as the residuals show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sosdsl.arrays import Floats
+from sosdsl.language.model import Model
+
+# In units of each state's size. Below the floor, rounding and discretisation would pass for signal.
+_FLOOR = 1e-7
+_USUAL = 0.05
+# With few spare measurements a level leans on those of the other states, and these on the usual level:
+# the precisions of two normal priors on its logarithm.
+_LIKE_OTHERS, _LIKE_USUAL = 1.0, 0.1
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The standard deviation of a measurement is its state's level, times its entry of `shape` if any."""
+
+    sizes: Floats
+    given: Floats  # NaN where the level is to be estimated
+    shared: bool
+    shape: Floats | None
+
+    @classmethod
+    def of(cls, model: Model, measured: Floats, sizes: Floats) -> "Noise":
+        noise = model.learning.noise
+        given = noise if isinstance(noise, dict) else {}
+        levels = np.array([given.get(state, np.nan) for state in model.state_symbols], dtype=float)
+        if noise == "relative":
+            return cls(np.ones(len(sizes)), levels, True, np.column_stack([*map(_magnitudes, measured.T)]))
+        return cls(sizes, levels, noise == "equal", None)
+
+    def levels(self, squares: Floats, spare: Floats) -> Floats:
+        """From each state's sum of squared residuals, and its measurements less those spent on the fit."""
+        spare, sizes = np.maximum(spare, 0.0), self.sizes
+        if self.shared:
+            sizes = np.full(len(sizes), sizes[spare > 0].max() if spare.any() else sizes.max())
+            squares, spare = np.full(len(sizes), squares.sum()), np.full(len(sizes), spare.sum())
+        seen = np.log(np.maximum(np.sqrt(squares / np.maximum(spare, 1e-9)) / sizes, _FLOOR))
+        trust = 2 * spare  # the precision of `seen`
+        votes = trust / (1 + trust / _LIKE_OTHERS)
+        common = (votes @ seen + _LIKE_USUAL * np.log(_USUAL)) / (votes.sum() + _LIKE_USUAL)
+        pull = np.clip(common - seen, -2, 2) + seen  # a state that is plainly unlike the others stays so
+        pull = np.where(trust > 1, pull, common)
+        estimated = sizes * np.exp((trust * seen + _LIKE_OTHERS * pull) / (trust + _LIKE_OTHERS))
+        return np.where(np.isnan(self.given), estimated, self.given)
+
+    def units(self, levels: Floats) -> Floats:
+        """What residuals are divided by before the loss sees them: `equal` leaves them as they are."""
+        return np.ones(len(levels)) if self.shared else levels
+
+
+def _magnitudes(values: Floats) -> Floats:
+    """A zero counts as the smallest other value. Near a change of sign a value says nothing of its size."""
+    sizes = np.nan_to_num(abs(values))
+    if not sizes.any():
+        return np.ones(len(values))
+    crosses = np.nanmin(values) < 0 < np.nanmax(values)
+    return np.maximum(sizes, 0.01 * sizes.max() if crosses else sizes[sizes > 0].min())

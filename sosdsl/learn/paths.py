@@ -1,0 +1,242 @@
+"""The misfit to trajectories: for given unknowns, the paths that best join the field to the measurements.
+
+A path may stray from the field by a random `drift` in each sampling step. With much drift the problem is
+nearly a regression on smoothed slopes, and has no local minima to speak of; with none it is the fit of exact
+solutions. The fit moves from one to the other. Paths are eliminated: the optimiser sees the unknowns alone.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sosdsl.arrays import Floats
+from sosdsl.learn.chain import Chain
+from sosdsl.learn.field import Field
+from sosdsl.learn.losses import Loss, Weights, weigh
+from sosdsl.learn.mesh import Defects, Mesh
+from sosdsl.learn.misfit import Linearised, standardised
+from sosdsl.learn.noise import Noise
+from sosdsl.learn.squares import compressed
+from sosdsl.learn.starts import Starts
+from sosdsl.learn.tracks import Tracks
+
+# In noise levels: what counts as exact. Less would leave the normal equations too few digits.
+_EXACT = 3e-5
+# In noise levels over a whole run: a drift that the data cannot see, yet that keeps the search smooth.
+_UNSEEN_DRIFT = 0.1
+_NEWTON_STEPS = 10
+_MOST_NODES_FOR_A_ROW, _SPARE_NODES = 4, 3000
+
+
+@dataclass(frozen=True)
+class _Solved:
+    """One Newton step on the paths. The rows are weighed, and are those predicted after the step."""
+
+    defects: Defects
+    chain: Chain
+    on_params: Floats
+    move: Floats
+    measurements: Floats
+    links: Floats
+    starts: Floats
+
+    @cached_property
+    def cost(self) -> float:
+        return float(sum((rows**2).sum() for rows in (self.measurements, self.links, self.starts)))
+
+
+@dataclass(frozen=True)
+class PathMisfit:
+    field: Field
+    tracks: Tracks
+    starts: Starts
+    absent: np.ndarray  # (runs, states): measured as 0 throughout, and kept there by its equation
+    spreads: Floats  # how widely each state ranges
+    noise: Noise
+    levels: Floats
+    drift: Floats
+    mesh: Mesh
+    path: Floats
+    unknowns: Floats
+    tunes_drift: bool = True
+    kicks: Floats | float = 0.0  # added to the weighed defects, in resampling
+    weights: Weights | None = None
+    solved: _Solved | None = None
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        return np.isfinite(self.tracks.states) & ~self.absent[self.tracks.runs]
+
+    @cached_property
+    def precision(self) -> Floats:
+        """How well each state is known, in its own units; an unmeasured one as well as the others."""
+        measured, shape = self.seen.any(axis=0), self.noise.shape
+        levels = self.levels if shape is None else self.levels * np.exp(np.log(shape).mean(axis=0))
+        relative = np.minimum(levels / self.spreads, 0.3)
+        return self.spreads * np.where(measured, relative, np.exp(np.log(relative[measured]).mean()))
+
+    @property
+    def least_drift(self) -> Floats:
+        return self.precision * _UNSEEN_DRIFT * np.sqrt(len(self.tracks.firsts) / len(self.tracks.times))
+
+    @property
+    def cost(self) -> float:
+        return np.inf if self.solved is None else self.solved.cost
+
+    def residuals(self) -> Floats:
+        return np.where(self.seen, self.path[self.mesh.rows] - self.tracks.states, np.nan)
+
+    def fitted_starts(self) -> Floats:
+        starts = np.where(self.absent, 0.0, self.path[self.mesh.rows[self.tracks.firsts]])
+        return self.starts.exact(starts, self.unknowns, 0.01 * self.precision)
+
+    def at(self, unknowns: Floats) -> "PathMisfit":
+        return replace(self, unknowns=unknowns).settled()
+
+    def moved_to(self, field: Field, unknowns: Floats) -> "PathMisfit":
+        return replace(self, field=field).at(unknowns)
+
+    def settled(self) -> "PathMisfit":
+        """With the best paths, by Newton's method from the present ones."""
+        path, enough = self.path, 0.01 * np.sqrt(self.precision * self.spreads)
+        with np.errstate(all="ignore"):
+            for _ in range(_NEWTON_STEPS):
+                solved = self._newton(path)
+                sizes = abs(solved.move).max(axis=0)
+                if not np.isfinite(solved.cost):
+                    break
+                path = path + solved.move / max(1.0, (sizes / self.spreads).max())
+                if (sizes < enough).all() and self._same_conditions(path, solved):
+                    return replace(self, path=path, solved=solved)
+        # Far from the data Newton's method circles the answer; near enough, that is still a fair cost.
+        near = np.isfinite(solved.cost) and (sizes < 30 * enough).all()
+        return replace(self, path=path, solved=solved) if near else replace(self, solved=None)
+
+    def _same_conditions(self, path: Floats, solved: _Solved) -> bool:
+        rows = self.starts.rows(path[solved.chain.firsts], self.unknowns, self.precision)
+        return rows.any(axis=2).sum() == solved.chain.by_first.any(axis=2).sum()
+
+    @cached_property
+    def _measured(self) -> tuple[Floats, Floats]:
+        """For each node and state: the root of the measurement's weight, and its value."""
+        roots, values = self.seen / self.levels, np.where(self.seen, self.tracks.states, 0.0)
+        if self.noise.shape is not None:
+            roots = roots / self.noise.shape
+        if self.weights is not None:
+            values = values - self.weights.shifts / np.where(self.seen, roots, np.inf)
+            roots = roots * self.weights.roots
+        spread = np.zeros((2, *self.path.shape))
+        spread[:, self.mesh.rows] = roots, values
+        return spread[0], spread[1]
+
+    @cached_property
+    def link_roots(self) -> Floats:
+        lengths = self.mesh.lengths[:, None]
+        variances = self.drift**2 * lengths / self.tracks.step + (_EXACT * self.precision) ** 2
+        return ((lengths > 0) & ~self.absent[self.mesh.runs[:-1]]) / np.sqrt(variances)
+
+    def _newton(self, path: Floats) -> _Solved:
+        count, firsts = self.field.states, self.mesh.rows[self.tracks.firsts]
+        defects = Defects(self.field, self.mesh, path, self.unknowns)
+        (roots, values), link_roots = self._measured, self.link_roots[:, :, None]
+        conditions = self.starts.rows(path[firsts], self.unknowns, self.precision) / _EXACT
+        held = self.absent[self.mesh.runs] / (_EXACT * self.precision) ** 2
+        singles = roots**2 + held
+        singles[firsts] += (100 * self.spreads) ** -2.0  # a start that nothing determines stays where it is
+        by_first = conditions[:, :, 1 : 1 + count]
+        chain = Chain(singles, link_roots * defects.by_start, link_roots * defects.by_end, firsts, by_first)
+        links, starts = link_roots * defects.values[:, :, None] + self.kicks, conditions[:, :, :1]
+        forces = chain.forces(links, starts) + (roots**2 * (path - values) + held * path)[:, :, None]
+        move = -chain.solve(forces)
+        rows = (
+            roots * (path + move[:, :, 0] - values),
+            links + chain.on_links(move),
+            starts + by_first @ move[firsts],
+        )
+        return _Solved(defects, chain, conditions[:, :, 1 + count :], move[:, :, 0], *rows)
+
+    def linearised(self, directions: Floats) -> Linearised:
+        assert self.solved is not None
+        solved, chain, roots = self.solved, self.solved.chain, self._measured[0]
+        links = solved.defects.slopes(directions) * self.link_roots[:, :, None]
+        starts = solved.on_params @ directions[: solved.on_params.shape[2]]
+        moves = chain.solve(chain.forces(links, starts))
+        links -= chain.on_links(moves)
+        starts -= chain.by_first @ moves[chain.firsts]
+        columns, states = np.arange(directions.shape[1]), range(self.field.states)
+        parts, counts = [], []
+        for state in states:
+            nodes = self.mesh.rows[self.seen[:, state]]
+            slopes = -roots[nodes, state, None] * moves[nodes, state]
+            parts.append(compressed(columns, np.column_stack([slopes, solved.measurements[nodes, state]])))
+            counts.append(len(nodes) - chain.spent_by_singles(state, roots[:, state] ** 2))
+        for state in states:
+            parts.append(compressed(columns, np.hstack([links[:, state], solved.links[:, state]])))
+            rows = np.count_nonzero(self.link_roots[:, state])
+            counts.append(rows - chain.spent_by_links(state) if self.tunes_drift else 0.0)
+        conditions = np.concatenate([starts, solved.starts], axis=2)
+        parts.append(compressed(columns, conditions.reshape(-1, len(columns) + 1)))
+        return Linearised(tuple(parts), np.array([*counts, 0.0]), self._volume(solved))
+
+    def _volume(self, solved: _Solved) -> float:
+        """Laplace's integral over the paths. The defects are normal, so the nodes' density has a Jacobian."""
+        roots = self.link_roots
+        stretch = np.linalg.slogdet(solved.defects.by_end)[1].sum()
+        scales = self.seen.sum(axis=0) @ np.log(self.levels) - np.log(roots[roots > 0]).sum()
+        scales += np.log(_EXACT * self.precision) @ self.absent[self.mesh.runs].sum(axis=0)
+        # A condition on a start holds it to a sliver, which is no merit of the model.
+        slivers = np.linalg.norm(solved.chain.by_first * self.spreads, axis=2)
+        return float(
+            solved.chain.log_determinant + 2 * (scales - stretch - np.log(slivers[slivers > 0]).sum())
+        )
+
+    def retuned(self, squares: Floats, spare: Floats) -> tuple["PathMisfit", float]:
+        count = self.field.states
+        inflation = 1.0 if self.weights is None else self.weights.inflation
+        levels = self.noise.levels(squares[:count] * self.levels**2 / inflation, spare[:count])
+        tuned = replace(self, levels=np.maximum(levels, self.levels / 10))
+        change = abs(np.log(tuned.levels / self.levels))[self.seen.any(axis=0)].max()
+        if self.tunes_drift:
+            # The drift falls until it is two standard deviations too small for the defects.
+            expected = np.maximum(spare[count : 2 * count], 0)
+            ratios = squares[count : 2 * count] / (expected + 2 * np.sqrt(2 * expected) + 0.3)
+            drift = np.maximum(self.drift * (ratios**0.6).clip(0.2, 2), tuned.least_drift)
+            tuned, change = replace(tuned, drift=drift), max(change, abs(np.log(drift / self.drift)).max())
+        tuned = tuned.refined(0.1)
+        return (tuned, change + (tuned.mesh is not self.mesh)) if tuned.solved else (self, 0.0)
+
+    def refined(self, tolerance: float) -> "PathMisfit":
+        """Settled, with links split wherever their error passes this fraction of the noise and the drift."""
+        if self.tracks.discrete or self.solved is None:
+            return self.settled()
+        allowed = np.maximum(tolerance * (self.precision + 5 * self.drift), 1e-7 * self.spreads)
+        errors = (self.solved.defects.errors() / allowed).max(axis=1) * (self.mesh.lengths > 0)
+        pieces = np.ceil(errors**0.25).clip(1, 4).astype(np.intp)
+        room = _MOST_NODES_FOR_A_ROW * len(self.tracks.times) + _SPARE_NODES - len(self.path)
+        worst = np.argsort(-errors)
+        pieces[worst[np.cumsum(pieces[worst] - 1) > room]] = 1
+        if pieces.max() > 1:
+            mesh, links, fractions = self.mesh.split(pieces)
+            path = np.vstack([self.solved.defects.between(links, fractions)[0], self.path[-1]])
+            path[np.flatnonzero(fractions == 0)] = self.path[:-1]
+            if (finer := replace(self, mesh=mesh, path=path).settled()).solved:
+                return finer
+        return self.settled()
+
+    def tightened(self, drift: Floats) -> "PathMisfit":
+        """With the drift brought down to `drift` by stages, or as far as the paths can follow."""
+        misfit = self
+        while (misfit.drift > drift).any():
+            lower = np.where(misfit.drift > misfit.least_drift, misfit.drift / 5, 0.0)
+            tighter = replace(misfit, drift=np.maximum(lower, np.minimum(misfit.drift, drift))).refined(0.1)
+            if not tighter.solved:
+                break
+            misfit = tighter
+        return misfit
+
+    def reweighed(self, loss: Loss) -> "PathMisfit":
+        if loss == "l2" and self.weights is None:
+            return self
+        units = self.noise.units(self.levels) / self.levels
+        return replace(self, weights=weigh(loss, standardised(self), units, self.weights)).settled()

@@ -1,0 +1,233 @@
+"""From a model and its data to a misfit: rates or trajectories, and the scales of both."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from sosdsl.algebra.scaling import Scaling, choose_scaling
+from sosdsl.arrays import Floats
+from sosdsl.data.runs import Data
+from sosdsl.errors import Error
+from sosdsl.language.model import Model
+from sosdsl.language.unknown import Unknown
+from sosdsl.learn.field import Field
+from sosdsl.learn.noise import Noise
+from sosdsl.learn.paths import PathMisfit
+from sosdsl.learn.rates import RateMisfit, require_defined
+from sosdsl.learn.starts import Starts
+from sosdsl.learn.tracks import Tracks
+
+_EXCERPT = 2000  # rows; longer data are explored on an excerpt, and finished whole
+
+
+@dataclass(frozen=True)
+class RateProblem:
+    model: Model
+    points: Floats
+    measured: Floats
+    notes: tuple[str, ...]
+
+    @cached_property
+    def reach(self) -> tuple[Floats, Floats]:
+        return _reach(self.points)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return choose_scaling(self.model, *self.reach)
+
+    @cached_property
+    def rate_scales(self) -> Floats:
+        return _completed(
+            np.array([_root_mean_square(rates) for rates in self.measured.T]), self.scaling.scales
+        )
+
+    def misfit(self, field: Field, unknowns: Floats) -> RateMisfit:
+        if not len(field.nonlinear):
+            require_defined(field, self.points, unknowns)
+        noise = Noise.of(self.model, self.measured, self.rate_scales)
+        levels = noise.levels(np.zeros(field.states), np.zeros(field.states))
+        return RateMisfit(field, self.points, self.measured, noise, levels, unknowns).compressed()
+
+
+@dataclass(frozen=True)
+class PathProblem:
+    model: Model
+    tracks: Tracks
+    notes: tuple[str, ...]
+
+    @cached_property
+    def unmeasured(self) -> np.ndarray:
+        return np.isnan(self.tracks.states).all(axis=0)
+
+    @cached_property
+    def reach(self) -> tuple[Floats, Floats]:
+        """An unmeasured state is taken to fill its bounds, or else to be like the measured ones."""
+        low, high = _reach(np.hstack([self.tracks.states, self.tracks.inputs]))
+        count = len(self.unmeasured)
+        size = np.nanmax(np.fmax(abs(low), abs(high))[:count]) or 1.0
+        for state in np.flatnonzero(self.unmeasured):
+            variable = self.model.states[state]
+            start = self.model.learning.initial.get(variable.symbol)
+            own = 2 * abs(float(start)) if start is not None and start.is_number and start != 0 else size
+            least, most = float(variable.low), float(variable.high)
+            low[state] = least if np.isfinite(least) else min(-own, most - own)
+            high[state] = most if np.isfinite(most) else max(own, least + own)
+        return low, high
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return choose_scaling(self.model, *self.reach)
+
+    @cached_property
+    def spreads(self) -> Floats:
+        low, high = self.reach
+        spreads = (high - low)[: len(self.unmeasured)] / 4
+        spreads[~self.unmeasured] = np.nanstd(self.tracks.states[:, ~self.unmeasured], axis=0)
+        scales = self.scaling.scales[: len(spreads)]
+        return np.where(spreads > 1e-9 * scales, spreads, scales / 4)
+
+    @cached_property
+    def roughness(self) -> Floats:
+        found = np.array([self.tracks.roughness(state) for state in range(len(self.spreads))])
+        return np.clip(found, 1e-4 * self.spreads, np.inf)
+
+    @cached_property
+    def _paces(self) -> Floats:
+        noise = np.minimum(self.roughness, 0.2 * self.spreads)
+        return np.array([self.tracks.pace(state, level) for state, level in enumerate(noise)]).T
+
+    @cached_property
+    def rate_scales(self) -> Floats:
+        if self.model.discrete:
+            return _completed(np.array([*map(_root_mean_square, self.tracks.states.T)]), self.spreads)
+        return _completed(self._paces[0], self.spreads, 1 / self.tracks.gaps.sum())
+
+    def excerpt(self) -> "PathProblem":
+        if len(self.tracks.times) <= 2 * _EXCERPT:
+            return self
+        stride = 1
+        steady = not (np.diff(self.tracks.inputs, axis=0)[self.tracks.gaps > 0] != 0).any()
+        if steady and not self.model.discrete and np.isfinite(self.tracks.states[:, ~self.unmeasured]).all():
+            # Thinned so that the fastest state still takes several rows to cross its spread.
+            crossing = (self.spreads / self.rate_scales).min() / self.tracks.step
+            longest = np.bincount(self.tracks.runs).max()
+            stride = max(1, int(min(crossing / 6, len(self.tracks.times) / _EXCERPT, longest / 20)))
+        return PathProblem(self.model, self.tracks.excerpt(_EXCERPT, stride), self.notes)
+
+    def misfit(self, field: Field, unknowns: Floats, guide: Floats | None = None) -> PathMisfit:
+        """With a drift so large that the paths merely smooth the data. `guide` fills unmeasured states."""
+        tracks, model = self.tracks, self.model
+        low, high = (ends[: field.states] for ends in self.reach)
+        rows = tracks.filled((low + high) / 2)
+        if guide is not None:
+            rows = np.where(self.unmeasured, guide, rows)
+        least, most = (np.array([float(getattr(v, end)) for v in model.states]) for end in ("low", "high"))
+        if field.terms.atoms:
+            rows = rows.clip(least + 1e-3 * self.spreads, most - 1e-3 * self.spreads)
+        mesh, absent = tracks.mesh(), self._absent
+        nodes = np.arange(len(mesh.runs))
+        path = (
+            np.column_stack([np.interp(nodes, mesh.rows, column) for column in rows.T]) * ~absent[mesh.runs]
+        )
+        noise = Noise.of(model, tracks.states, self.spreads)
+        typical = 1.0 if noise.shape is None else np.sqrt((noise.shape**2).mean(axis=0))
+        first_guess = np.minimum(self.roughness, 0.1 * self.spreads) / typical
+        counts = np.isfinite(tracks.states).sum(axis=0)
+        levels = noise.levels(counts * first_guess**2, counts)
+        drift = self.rate_scales * np.sqrt(tracks.step * np.fmax(self._paces[1], tracks.step))
+        drift = self.spreads if model.discrete else drift
+        starts = Starts(model, tracks.states[tracks.firsts], tracks.inputs[tracks.firsts])
+        return PathMisfit(
+            field, tracks, starts, absent, self.spreads, noise, levels, drift, mesh, path, unknowns
+        )
+
+    @cached_property
+    def _absent(self) -> np.ndarray:
+        states, firsts = self.tracks.states, self.tracks.firsts
+        always_zero = np.add.reduceat(np.nan_to_num(states) != 0, firsts) == 0
+        absent = always_zero & (np.add.reduceat(np.isfinite(states), firsts) > 1)
+        symbols = self.model.state_symbols
+        for run in np.flatnonzero(absent.any(axis=1)):
+            zeros = {symbols[state]: sp.S.Zero for state in np.flatnonzero(absent[run])}
+            absent[run] &= [equation.xreplace(zeros) == 0 for equation in self.model.equations]
+        return absent if not absent.all() else ~absent
+
+
+Problem = RateProblem | PathProblem
+
+
+def pose(model: Model, data: Data) -> Problem:
+    """A regression if the rates that hold unknowns were measured, or nothing else is possible."""
+    runs = tuple(run for run in data.runs if len(run.states))
+    if not runs:
+        raise Error("the model has unknowns but no data; add a `data` line, or pass data to the fit")
+    timed = model.discrete or all(run.times is not None for run in runs)
+    rates = [run.rates for run in runs if run.rates is not None]
+    if len(rates) == len(runs):
+        points = _joined(
+            [np.hstack([run.states, run.inputs]) if model.inputs else run.states for run in runs]
+        )
+        measured, notes = _joined(rates), []
+        if not np.isfinite(points).all():
+            whole = np.isfinite(points).all(axis=1)
+            points, measured = points[whole], measured[whole]
+            notes.append(f"{np.count_nonzero(~whole)} rows lack a state, so their rates were not used")
+        has_rate = [np.isfinite(column).any() for column in measured.T]
+        params = [param.symbol for param in model.params]
+        covered = all(
+            has or not rate.has(Unknown, *params) for has, rate in zip(has_rate, model.equations, strict=True)
+        )
+        if any(has_rate) and (covered or not timed):
+            return RateProblem(model, points, measured, tuple(notes))
+    if not timed and rates:
+        raise Error("a fit needs rows with every state and a rate in all its tables, or a time column in all")
+    tracks = Tracks.of(runs, model.discrete)
+    if not np.isfinite(tracks.states).any() or not tracks.gaps.any():
+        raise Error("a fit to trajectories needs a run with measurements at two times or more")
+    unused = ("some rates were not measured, so the fit is to trajectories and uses no x' column",)
+    return PathProblem(model, tracks, unused if rates else ())
+
+
+def _joined(tables: list[Floats]) -> Floats:
+    return tables[0] if len(tables) == 1 else np.vstack(tables)
+
+
+def _reach(points: Floats) -> tuple[Floats, Floats]:
+    return np.array([*map(np.fmin.reduce, points.T)]), np.array([*map(np.fmax.reduce, points.T)])
+
+
+def _root_mean_square(values: Floats) -> float:
+    squares = values @ values
+    if np.isnan(squares):
+        values = values[np.isfinite(values)]
+        squares = values @ values
+    return float(np.sqrt(squares / max(len(values), 1)))
+
+
+def _completed(rates: Floats, sizes: Floats, usual: float = 1.0) -> Floats:
+    """A rate that is unknown or zero is taken to change its state as quickly as the others do."""
+    sizes, known = sizes[: len(rates)], rates > 0
+    return np.where(known, rates, sizes * (np.median((rates / sizes)[known]) if known.any() else usual))
+
+
+def natural_sizes(field: Field, problem: Problem, guess: Floats) -> Floats:
+    """For each unknown, a value at which it matters. That of a param depends on the nonlinear ones."""
+    sizes = field.terms.sizes(problem.rate_scales)
+    if len(field.nonlinear):
+        count = len(field.layout.params)
+        slopes = field.design(reference_points(problem), guess, np.eye(len(sizes), count))
+        effects = (np.median(abs(slopes), axis=0) / problem.rate_scales[:, None]).max(axis=0)
+        sizes[:count] = np.where(effects > 0, 1 / np.maximum(effects, 1e-300), sizes[:count])
+        sizes[field.nonlinear] = np.where(guess != 0, abs(guess), 1.0)[field.nonlinear]
+    return sizes
+
+
+def reference_points(problem: Problem) -> Floats:
+    """Where terms are measured: the box of the data, widened towards the domain."""
+    (low, high), scaling = problem.reach, problem.scaling
+    width = np.where(high > low, high - low, scaling.scales)
+    low = np.maximum(low - width / 2, np.minimum(scaling.low, low))
+    high = np.minimum(high + width / 2, np.maximum(scaling.high, high))
+    return np.random.default_rng(0).uniform(low, high, (200, len(low)))

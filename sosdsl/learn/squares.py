@@ -1,0 +1,100 @@
+"""Linear least squares: compression, independent parts, and linear inequalities."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sosdsl.arrays import Floats, Indices
+from sosdsl.solve.program import Affine
+
+_QR_BLOCK = 32
+
+
+def triangle(rows: Floats) -> Floats:
+    """An upper triangular R with RᵀR = rowsᵀrows."""
+    rank = min(rows.shape)
+    if rank == 0:
+        return rows[:0]
+    factored, _, _ = lapack.dgeqrt(min(_QR_BLOCK, rank), rows)
+    return np.triu(factored[:rank])
+
+
+def inverse(upper: Floats) -> Floats:
+    return lapack.dtrtri(upper)[0] if len(upper) else upper
+
+
+def compressed(columns: Indices, rows: Floats) -> Affine:
+    """The same sum of squares in few rows. The last column of `rows` is the offset."""
+    few = triangle(rows) if len(rows) > rows.shape[1] else rows
+    return Affine(columns, few[:, :-1], few[:, -1])
+
+
+def stacked(parts: Iterable[Affine], columns: Indices) -> Floats:
+    """The rows of the parts that touch the sorted `columns`, over those columns and then the offset."""
+    blocks = [np.zeros((0, len(columns) + 1))]
+    for part in parts:
+        inside = np.isin(part.columns, columns, kind="table")
+        if inside.any():
+            block = np.zeros((len(part.offset), len(columns) + 1))
+            block[:, np.searchsorted(columns, part.columns[inside])] = part.matrix[:, inside]
+            block[:, -1] = part.offset
+            blocks.append(block)
+    return np.vstack(blocks)
+
+
+def linked(size: int, links: Iterable[Indices]) -> list[Indices]:
+    """Splits range(size) into the smallest sets such that each link lies within one."""
+    labels = np.arange(size)
+    for link in links:
+        if len(link) and (labels[link] != labels[link[0]]).any():
+            labels[np.isin(labels, labels[link])] = labels[link].min()
+    return [np.flatnonzero(labels == label) for label in np.unique(labels)]
+
+
+# Inequalities have rows of length at most 1 over unknowns of order 1, so one tolerance serves all.
+_SLACK = 1e-9
+_ROUNDS = 40
+
+
+def constrained(best: Floats, root: Floats, limits: Sequence[Affine]) -> tuple[Floats, float] | None:
+    """The point `best + root @ w` of least ‖w‖² with all `limits` nonnegative, and that ‖w‖²; or None.
+
+    Lawson and Hanson's reduction to nonnegative least squares, on the rows found violated so far.
+    """
+    point, distance = best, 0.0
+    rows = np.zeros((0, len(best) + 1))
+    for _ in range(_ROUNDS):
+        violated = [_violated(limit, point, best, root) for limit in limits]
+        if not sum(map(len, violated)):
+            break
+        from scipy.optimize import nnls
+
+        rows = np.vstack([rows, *violated])
+        lengths = np.linalg.norm(rows[:, :-1], axis=1)
+        if not lengths.all():
+            return None
+        system = rows / lengths[:, None]
+        reach = system[:, -1].max()
+        system[:, -1] /= reach
+        target = np.append(np.zeros(len(best)), 1.0)
+        try:
+            weights, gap = nnls(system.T, target, maxiter=30 * len(system))
+        except RuntimeError:
+            return None
+        if gap < 1e-7:
+            return None
+        move = reach * (system[:, :-1].T @ weights) / gap**2
+        point, distance = best + root @ move, float(move @ move)
+        rows = rows[(weights > 0) | (rows[:, :-1] @ move - rows[:, -1] < 0.1 * reach * lengths)]
+    return point, distance
+
+
+def _violated(limit: Affine, point: Floats, best: Floats, root: Floats) -> Floats:
+    """The worst rows, each as (g, h) for g·w ≥ h."""
+    values = limit.at(point)
+    worst = np.flatnonzero(values < -100 * _SLACK * (1 + abs(point).max(initial=0)))
+    worst = worst[np.argsort(values[worst])[:: 1 + len(worst) // (20 + 2 * len(limit.columns))]]
+    matrix = limit.matrix[worst]
+    needed = -(matrix @ best[limit.columns] + limit.offset[worst]) - _SLACK
+    return np.column_stack([matrix @ root[limit.columns], needed])

@@ -1,0 +1,46 @@
+"""A beam search for the few terms that explain the data."""
+
+import numpy as np
+
+from sosdsl.arrays import Floats, Indices
+
+_WIDTH = 48
+_PATIENCE = 3  # terms added without gain before the search ends; some terms only pay in pairs
+# The search works on squares, which lose their small differences when the signal is stronger than this.
+_STRONGEST_SIGNAL = 1e10
+
+
+def best_subsets(problem: Floats, variance: float, prices: Floats, count: int) -> list[tuple[float, Indices]]:
+    """The cheapest subsets of the columns of [A | b], with their costs, cheapest first.
+
+    A subset costs its prices and its evidence under a normal prior. Each member of the beam carries a partial
+    Cholesky factor, from which the gain of every further column follows at once.
+    """
+    gram = problem.T @ problem
+    gram *= min(1.0, _STRONGEST_SIGNAL / max(gram[-1, -1], 1e-300))
+    size = len(prices)
+    scales = np.append(np.full(size, np.sqrt(variance)), 1.0)
+    gram = gram * np.outer(scales, scales) + np.diag(np.append(np.ones(size), 0.0))
+    keys = np.random.default_rng(0).integers(1 << 56, size=size)
+
+    members, names = np.zeros((1, 0), dtype=np.intp), np.zeros(1, dtype=np.int64)
+    factors, costs = np.zeros((1, 0, size + 1)), gram[-1:, -1]
+    lengths, overlaps = gram.diagonal()[None, :-1], gram[None, -1, :-1]
+    found, idle = [(float(costs[0]), members[0])], 0
+    while members.shape[1] < size and idle < _PATIENCE:
+        lengths = np.maximum(lengths, 1.0)
+        grown = costs[:, None] - overlaps**2 / lengths + np.log(lengths) + prices
+        np.put_along_axis(grown, members, np.inf, axis=1)
+        order = np.argsort(grown, axis=None)[: min(4 * _WIDTH, len(members) * (size - members.shape[1]))]
+        _, firsts = np.unique((names[:, None] ^ keys).ravel()[order], return_index=True)
+        parents, added = np.divmod(order[np.sort(firsts)[:_WIDTH]], size)
+        factors, costs = factors[parents], grown[parents, added]
+        pivots = factors[np.arange(len(added)), :, added]
+        row = (gram[added] - (pivots[:, None] @ factors)[:, 0]) / np.sqrt(lengths[parents, added])[:, None]
+        factors = np.concatenate([factors, row[:, None]], axis=1)
+        lengths = lengths[parents] - row[:, :-1] ** 2
+        overlaps = overlaps[parents] - row[:, :-1] * row[:, -1:]
+        members, names = np.column_stack([members[parents], added]), names[parents] ^ keys[added]
+        idle = 0 if costs[0] < found[0][0] else idle + 1
+        found = sorted([*found, *zip(costs.tolist(), members, strict=True)], key=lambda pair: pair[0])[:count]
+    return [(cost, np.sort(subset)) for cost, subset in found]

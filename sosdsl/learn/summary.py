@@ -1,0 +1,34 @@
+"""Puts the figures of a finished fit into an Estimate."""
+
+import numpy as np
+
+from sosdsl.arrays import Floats
+from sosdsl.fit.estimate import Estimate
+from sosdsl.learn.losses import total
+from sosdsl.learn.misfit import Misfit, standardised
+from sosdsl.learn.paths import PathMisfit
+from sosdsl.learn.rates import RateMisfit
+
+
+def summarise(misfit: Misfit) -> Estimate:
+    model = misfit.field.layout.model
+    names, loss = [state.name for state in model.states], model.learning.loss
+    units = misfit.noise.units(misfit.levels)
+    if isinstance(misfit, RateMisfit) and loss == "l2" and misfit.noise.shape is None:
+        counts = misfit.counts
+        squares = np.array([(part.at(misfit.unknowns) ** 2).sum() for part in misfit.parts])
+        objective = float(squares @ units**-2.0)
+    else:
+        residuals = misfit.residuals()
+        counts, squares = np.isfinite(residuals).sum(axis=0), np.nansum(residuals**2, axis=0)
+        objective = total(loss, standardised(misfit), units / misfit.levels)
+
+    def by_name(values: Floats) -> dict[str, float]:
+        return {name: float(value) for name, value, count in zip(names, values, counts, strict=True) if count}
+
+    errors, noise = by_name(np.sqrt(squares / np.maximum(counts, 1))), by_name(misfit.levels)
+    if not isinstance(misfit, PathMisfit):
+        return Estimate("rates", errors, noise, objective)
+    initial = tuple(dict(zip(names, start, strict=True)) for start in misfit.fitted_starts().tolist())
+    drift = dict(zip(names, misfit.drift.tolist(), strict=True)) if misfit.drift.any() else {}
+    return Estimate("trajectories", errors, noise, objective, initial=initial, drift=drift)

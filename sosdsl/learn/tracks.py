@@ -1,0 +1,120 @@
+"""The runs end to end, with what can be read from them before any model is fitted."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sosdsl.arrays import Floats, Indices
+from sosdsl.data.runs import Run
+from sosdsl.errors import Error
+from sosdsl.learn.mesh import Mesh
+
+_MOST_SKIPPED_STEPS = 1000  # between two rows of a map's run
+
+
+@dataclass(frozen=True)
+class Tracks:
+    times: Floats
+    states: Floats  # NaN where unmeasured
+    inputs: Floats
+    runs: Indices  # the run of each row
+    discrete: bool
+
+    @classmethod
+    def of(cls, runs: tuple[Run, ...], discrete: bool) -> "Tracks":
+        owners = np.repeat(np.arange(len(runs)), [len(run.states) for run in runs])
+        if not discrete and (untimed := next((run for run in runs if run.times is None), None)):
+            raise Error(f"run {untimed.name} has no time column, which a fit to trajectories needs")
+        times = steps_of(runs) if discrete else [run.times for run in runs if run.times is not None]
+        states, inputs = np.vstack([run.states for run in runs]), np.vstack([run.inputs for run in runs])
+        return cls(np.concatenate(times), states, inputs, owners, discrete)
+
+    @cached_property
+    def firsts(self) -> Indices:
+        return np.flatnonzero(np.diff(self.runs, prepend=-1))
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """The time from each row to the next; 0 between runs."""
+        return np.diff(self.times) * (np.diff(self.runs) == 0)
+
+    @cached_property
+    def step(self) -> float:
+        return 1.0 if self.discrete else float(np.median(self.gaps[self.gaps > 0]))
+
+    def mesh(self) -> Mesh:
+        mesh = Mesh(self.gaps, self.inputs[:-1], np.arange(len(self.times)), self.runs)
+        return mesh.split(np.maximum(self.gaps, 1).astype(np.intp))[0] if self.discrete else mesh
+
+    def filled(self, fallback: Floats) -> Floats:
+        """The states with gaps bridged by straight lines, and `fallback` where a run has no measurement."""
+        filled = self.states.copy()
+        ends = np.append(self.firsts[1:], len(filled))
+        for run, state in zip(*np.nonzero(np.add.reduceat(np.isnan(filled), self.firsts)), strict=True):
+            rows = slice(self.firsts[run], ends[run])
+            times, values = self.times[rows], filled[rows, state]
+            seen = np.isfinite(values)
+            values[:] = np.interp(times, times[seen], values[seen]) if seen.any() else fallback[state]
+        return filled
+
+    def roughness(self, state: int) -> float:
+        """An upper estimate of the noise, from divided differences; infinite if there are none."""
+        times, values, runs = self._measurements(state)
+        least = np.inf
+        for order in range(1, min(5, len(times))):
+            windows = np.flatnonzero(runs[order:] == runs[:-order])[:, None] + np.arange(order + 1)
+            windows = windows[:: 1 + len(windows) // 5000]
+            if len(windows) > 2 * (order - 1):
+                apart = (times[windows][:, :, None] - times[windows][:, None]) / self.step
+                weights = 1 / (apart + np.eye(order + 1)).prod(axis=2)
+                differences = abs((weights * values[windows]).sum(axis=1)) / np.linalg.norm(weights, axis=1)
+                least = min(least, 1.25 * np.sort(differences)[: math.ceil(0.95 * len(windows))].mean())
+        return least
+
+    def pace(self, state: int, noise: float) -> tuple[float, float]:
+        """The state's typical rate, and the time in which it moves clear of its noise."""
+        times, values, runs = self._measurements(state)
+        rate, span, lag = np.nan, np.nan, 1
+        while lag < len(times) and (within := runs[lag:] == runs[:-lag]).any():
+            rises, spans = (values[lag:] - values[:-lag])[within], (times[lag:] - times[:-lag])[within]
+            span, rise = float(spans.mean()), float(np.mean(rises**2))
+            rate = np.sqrt(max(rise - 2 * noise**2, rise / 10)) / span
+            if rise > 8 * noise**2 or 8 * lag > len(times) / (runs[-1] + 1):
+                break
+            lag *= 2
+        return rate, span
+
+    def excerpt(self, size: int, stride: int) -> "Tracks":
+        """About `size` rows: every `stride`th, in stretches spread evenly over the data."""
+        within = np.arange(len(self.times)) - self.firsts[self.runs]
+        rows = np.flatnonzero(within % stride == 0)
+        within, length = within[rows] // stride, size // 10
+        stretches = np.cumsum(within % length == 0) - 1
+        wanted = max(1, round((stretches[-1] + 1) * min(1.0, size / len(rows))))
+        chosen = np.isin(stretches, np.linspace(0, stretches[-1], wanted).round())
+        rows, stretches, within = rows[chosen], stretches[chosen], within[chosen]
+        breaks = (np.diff(stretches, prepend=0) > 1) | (within == 0)
+        kept = {"times": self.times[rows], "states": self.states[rows], "inputs": self.inputs[rows]}
+        return replace(self, runs=np.cumsum(breaks) - 1, **kept)
+
+    def _measurements(self, state: int) -> tuple[Floats, Floats, Indices]:
+        seen = np.isfinite(self.states[:, state])
+        return self.times[seen], self.states[seen, state], self.runs[seen]
+
+
+def steps_of(runs: tuple[Run, ...]) -> list[Floats]:
+    """The step of a map at which each row stands: the usual time between rows is one step."""
+    gaps = [np.ones(len(run.states) - 1) if run.times is None else np.diff(run.times) for run in runs]
+    timed = np.concatenate([[], *(gap for gap, run in zip(gaps, runs, strict=True) if run.times is not None)])
+    usual = np.median(timed[timed < 1.5 * np.quantile(timed, 0.1, method="lower")]) if len(timed) else 1.0
+    steps = []
+    for gap, run in zip(gaps, runs, strict=True):
+        counts = gap if run.times is None else np.maximum(np.round(gap / usual), 1)
+        if counts.max(initial=0) > _MOST_SKIPPED_STEPS:
+            raise Error(
+                f"run {run.name} skips more than {_MOST_SKIPPED_STEPS} steps; split it in two runs there"
+            )
+        steps.append(np.append(0.0, np.cumsum(counts)))
+    return steps
