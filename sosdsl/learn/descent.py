@@ -168,7 +168,8 @@ class Descent:
                 return moved, np.inf
             if gain < _UNRESOLVED and achieved > -_UNRESOLVED:
                 # Steps this small are taken on trust, and damped if they fail to shrink.
-                damping = max(3 * damping, natural / 3) if gain > 0.8 * previous_gain > 0 else damping / 10
+                circling = gain > 0.5 * previous_gain and achieved < gain / 4
+                damping = max(3 * damping, natural / 3) if circling else damping / 10
                 return replace(moved, damping=damping), gain
             if achieved > 0.05 * gain > 0:
                 damping = damping / 10 if achieved > 0.5 * gain else max(damping, natural / 10)
