@@ -24,6 +24,12 @@ class Echelon(Generic[Key]):
         self.solved: dict[Key, dict[Key, fmpq]] = {}
         self._users: dict[Key, set[Key]] = {}
 
+    def __copy__(self) -> "Echelon[Key]":
+        twin: Echelon[Key] = Echelon()
+        twin.solved = {key: dict(row) for key, row in self.solved.items()}
+        twin._users = {key: set(users) for key, users in self._users.items()}
+        return twin
+
     def reduce(self, row: Mapping[Key, fmpq]) -> dict[Key, fmpq]:
         """The row with every pivot substituted out."""
         reduced = {key: value for key, value in row.items() if value and key not in self.solved}

@@ -18,6 +18,7 @@ _TIGHTENING_ROUNDS = 3
 class Set:
     """The points of the free variables within `bounds` and `region`; `solved` gives the other variables."""
 
+    variables: tuple[sp.Symbol, ...]
     solved: dict[sp.Symbol, sp.Expr]
     bounds: Box
     region: Region
@@ -72,7 +73,8 @@ def simplify_set(variables: tuple[tuple[sp.Symbol, Interval], ...], region: Regi
             pinned = [symbol - low for symbol, (low, high) in box.items() if low == high]
             opposed = [g for g in rest if -g in rest]
             if not pinned and not opposed:
-                return Set(solved, bounds, Region(tuple(rest), tuple(dict.fromkeys(zero))), box)
+                region = Region(tuple(rest), tuple(dict.fromkeys(zero)))
+                return Set(tuple(dict(variables)), solved, bounds, region, box)
             nonnegative, zero = [g for g in rest if g not in opposed], zero + pinned + opposed
             continue
         zero.remove(equality)
@@ -155,4 +157,5 @@ def _ellipsoid(constraint: sp.Expr) -> tuple[list[sp.Symbol], sp.Matrix, sp.Matr
     inverse = curvature.inv()
     centre = inverse * sp.Matrix([constant for _, constant in rows])
     peak = constraint.xreplace(dict(zip(symbols, centre, strict=True)))
-    return (symbols, centre, 2 * peak * inverse) if peak >= 0 else None
+    # A single point is left out: its gradient vanishes, so bounds drawn from it would fake invariance.
+    return (symbols, centre, 2 * peak * inverse) if peak > 0 else None

@@ -1,0 +1,1 @@
+"""What each kind of side information asks of the field, as polynomial conditions on sets."""

@@ -1,0 +1,1 @@
+"""The result of a fit, and its file. Nothing here imports a solver."""

@@ -1,0 +1,70 @@
+"""A model, as users hold it."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from sosdsl.deadline import Deadline
+from sosdsl.language import edit, read
+from sosdsl.language import model as language
+
+if TYPE_CHECKING:
+    from sosdsl.api.fit import Fit
+    from sosdsl.api.switched import SwitchedFit
+
+
+class Model(language.Model):
+    """States, equations with unknowns, and what is known about them. Make one with `load` or `parse`."""
+
+    def extend(self, text: str) -> "Model":
+        """A new model with these statements added."""
+        return _public(edit.extended(self, text))
+
+    def without(self, *clauses: str) -> "Model":
+        """A new model without the clauses that have these labels or texts."""
+        return _public(edit.without(self, *clauses))
+
+    def fit(
+        self,
+        data: object = None,
+        *,
+        solver: str | None = None,
+        time_limit: float | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> "Fit | SwitchedFit":
+        """Learns the unknowns, and proves every clause.
+
+        `data` is a path, a DataFrame, a dict of columns or a list of these; by default, the model's `data`
+        lines. `solver` names a PICOS solver, and `time_limit` is in seconds. Raises `Infeasible` if it is
+        proven that nothing satisfies the clauses, and `Undecided` if neither a fit nor such a proof is found.
+        """
+        from sosdsl.data.read import read_data
+
+        deadline = Deadline(time_limit)
+        runs = read_data(self, data)
+        if self.switched:
+            from sosdsl.api.switched import fit_switched
+
+            return fit_switched(self, runs, deadline, solver)
+        from sosdsl.api.fit import Fit
+        from sosdsl.learn.driver import learn
+
+        return Fit(learn(self, runs, solver=solver, deadline=deadline, progress=progress))
+
+    def __repr__(self) -> str:
+        states = ", ".join(state.name for state in self.states)
+        return f"<sosdsl.Model {self.file}: states {states}; {len(self.clauses)} clauses>"
+
+
+def load(path: str | os.PathLike[str], /, **keywords: object) -> Model:
+    """Reads a .dyn file. A keyword sets a `const`, or binds a name to a SymPy expression."""
+    return _public(read.load_model(path, keywords))
+
+
+def parse(text: str, /, **keywords: object) -> Model:
+    """Reads a model from its text, with keywords as in `load`."""
+    return _public(read.parse_model(text, keywords=keywords))
+
+
+def _public(model: language.Model) -> Model:
+    return Model(**vars(model))

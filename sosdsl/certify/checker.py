@@ -1,0 +1,188 @@
+"""The checker. It trusts the model's text and exact arithmetic, and nothing that a solver said.
+
+A certificate is a sum of terms that are nonnegative on the set, so a condition is at least what is left of
+it after subtracting them. If that is zero, or nonnegative on a box around the set, the condition is exact.
+Otherwise its bound on the box is δ.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpz_mat
+
+from sosdsl.algebra.layout import Layout
+from sosdsl.algebra.monomials import vandermonde
+from sosdsl.algebra.numbers import IRRATIONAL_RADIUS, to_flint
+from sosdsl.algebra.ring import remainder, with_values
+from sosdsl.certify.bounds import lower_bound
+from sosdsl.certify.certificate import Certificate, Gram, Squares
+from sosdsl.certify.verdict import ClauseVerdict, Verification
+from sosdsl.clauses.claim import Claim
+from sosdsl.clauses.conditions import Condition
+from sosdsl.clauses.lower import lower
+from sosdsl.clauses.space import Space
+
+# A δ that the user did not ask for is accepted up to this fraction of the size of the condition's terms.
+TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The condition is violated by at most `delta`, on its whole set or only where `region` says."""
+
+    delta: float = 0.0
+    tolerated: bool = True
+    region: tuple[str, ...] = ()
+
+
+_NO_PROOF = Finding(math.inf, tolerated=False)
+
+
+def verify(layout: Layout, coefficients: Sequence[fmpq], certificates: Sequence[Certificate]) -> Verification:
+    conditions = lower(layout).conditions
+    if len(certificates) != len(conditions):
+        return verdicts(layout, [_NO_PROOF] * len(conditions))
+    pairs = zip(conditions, certificates, strict=True)
+    return verdicts(layout, [check(layout, condition, coefficients, proof) for condition, proof in pairs])
+
+
+def check(
+    layout: Layout, condition: Condition, coefficients: Sequence[fmpq], certificate: Certificate
+) -> Finding:
+    space = condition.space
+    if certificate and condition.sign == "zero":
+        return _NO_PROOF
+    if not all(_is_well_formed(squares, space) and _is_nonnegative(squares) for squares in certificate):
+        return _NO_PROOF
+    left = remainder(leftover(condition, coefficients, certificate), space.zero)
+    if left.is_zero():
+        return Finding()
+    open_axes = [axis for axis, ends in enumerate(space.box) if None in ends and left.degrees()[axis] > 0]
+    violation = -lower_bound(left, space.window)
+    # A box that stops short of the set can excuse only a rounding error, which is small on both sides.
+    if condition.sign == "zero" or open_axes:
+        violation = max(violation, -lower_bound(-left, space.window))
+    # Nonnegative for directions in a box is nonnegative for all: the condition is quadratic in them.
+    if violation <= 0:
+        return Finding()
+    delta = _rounded_up(violation)
+    region = tuple(_in_words(condition, axis) for axis in open_axes)
+    return Finding(delta, delta <= TOLERANCE * _size(layout, condition, coefficients), region)
+
+
+def leftover(condition: Condition, coefficients: Sequence[fmpq], certificate: Certificate) -> fmpq_mpoly:
+    """The condition less its certificate."""
+    space = condition.space
+    left = with_values(condition.poly, coefficients, space.ring)
+    for squares in certificate:
+        left -= _expanded(squares, space)
+    return left
+
+
+def _expanded(squares: Squares, space: Space) -> fmpq_mpoly:
+    basis = [space.ring.from_dict(terms) for terms in squares.basis]
+    size = len(basis)
+    products = {
+        (a, b): basis[a] * basis[b] * (1 if a == b else 2) for a in range(size) for b in range(a, size)
+    }
+    total, corrections = space.ring.constant(0), space.ring.constant(0)
+    for gram in squares.grams:
+        multiplier, entries, square = (
+            space.product(gram.multiplier),
+            _outer(gram).entries(),
+            space.ring.constant(0),
+        )
+        for (a, b), product in products.items():
+            square.iadd(product * entries[a * size + b])
+        total.iadd(multiplier * square)
+        for pair, value in gram.correction.items():
+            corrections.iadd(multiplier * products[pair] * value)
+    return squares.unit * total + corrections
+
+
+def _outer(gram: Gram) -> fmpz_mat:
+    factor = fmpz_mat(gram.factor)
+    return factor * factor.transpose()
+
+
+def _is_well_formed(squares: Squares, space: Space) -> bool:
+    size = len(squares.basis)
+    return all(len(monomial) == len(space.box) for poly in squares.basis for monomial in poly) and all(
+        len(gram.factor) == size
+        and all(0 <= index < len(space.nonnegative) for index in gram.multiplier)
+        and all(0 <= a <= b < size for a, b in gram.correction)
+        for gram in squares.grams
+    )
+
+
+def _is_nonnegative(squares: Squares) -> bool:
+    if squares.unit < 0:
+        return False
+    for gram in (gram for gram in squares.grams if gram.correction):
+        matrix = fmpq_mat(_outer(gram)) * squares.unit
+        for (a, b), value in gram.correction.items():
+            matrix[a, b] = matrix[b, a] = matrix[a, b] + value
+        # A symmetric G has no negative eigenvalue exactly when det(t·I + G) has no negative coefficient.
+        if any(coefficient < 0 for coefficient in (-matrix).numer_denom()[0].charpoly().coeffs()):
+            return False
+    return True
+
+
+def _size(layout: Layout, condition: Condition, coefficients: Sequence[fmpq]) -> float:
+    """How large the condition would be on its box if nothing in it cancelled."""
+    sizes = np.array([*map(_rounded_up, map(abs, coefficients)), 1.0])
+    for poly in layout.polys:
+        sizes[poly.start : poly.stop] = sizes[poly.start : poly.stop].max()
+    reach = np.array([[float(max(-low, high)) for low, high in condition.space.window]])
+    errors = slice(condition.space.free, None)
+    total = 0.0
+    for (monomial, form), value in zip(
+        condition.poly.items(), vandermonde(reach, condition.poly)[0], strict=True
+    ):
+        # A term in the error of an irrational constant shows how large the term with that constant is.
+        value /= float(IRRATIONAL_RADIUS) if sum(monomial[errors]) == 1 else 1
+        total += value * sum(abs(float(weight)) * sizes[unknown] for unknown, weight in form.items())
+    return total if math.isfinite(total) else 0.0
+
+
+def _rounded_up(value: fmpq) -> float:
+    return math.inf if value > 10**300 else math.nextafter(float(value), math.inf)
+
+
+def _in_words(condition: Condition, axis: int) -> str:
+    coordinate = condition.coordinates[axis]
+    low, high = (
+        to_flint(coordinate.centre) + to_flint(coordinate.scale) * end for end in condition.space.window[axis]
+    )
+    return f"{coordinate.meaning} in [{float(low):.12g}, {float(high):.12g}]"
+
+
+def verdicts(layout: Layout, findings: Sequence[Finding]) -> Verification:
+    """One verdict for each clause, and for each declaration that does not hold exactly."""
+    lowered = lower(layout)
+    by_claim: list[list[Finding]] = [[] for _ in lowered.claims]
+    for condition, finding in zip(lowered.conditions, findings, strict=True):
+        by_claim[condition.claim].append(finding)
+    judged = [(claim, _judge(claim, found)) for claim, found in zip(lowered.claims, by_claim, strict=True)]
+    return Verification(
+        tuple(verdict for claim, verdict in judged if claim.is_clause or verdict.verdict != "exact")
+    )
+
+
+def _judge(claim: Claim, findings: list[Finding]) -> ClauseVerdict:
+    excess = max((finding.delta for finding in findings), default=0.0)
+    if not excess and not claim.within:
+        return ClauseVerdict(claim.label, "exact")
+    delta = math.nextafter(float(claim.within) + excess, math.inf) if excess else float(claim.within)
+    if not all(finding.tolerated for finding in findings):
+        bound = f"; it bounds the violation only by {delta:.2g}" if math.isfinite(delta) else ""
+        return ClauseVerdict(claim.label, "unproven", delta, "the certificate does not hold" + bound)
+    if claim.meaning.needs_exact and not claim.within:
+        return ClauseVerdict(claim.label, "unproven", delta, "only an exact certificate proves this clause")
+    limits = dict.fromkeys(words for finding in findings for words in finding.region)
+    region = f"only for {', '.join(limits)}" if limits else "on its whole set"
+    return ClauseVerdict(
+        claim.label, "within", delta, "; ".join(filter(None, [region, claim.meaning.weakened]))
+    )

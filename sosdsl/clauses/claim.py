@@ -1,0 +1,45 @@
+"""The form that every kind of side information takes: expressions that are zero or nonnegative on sets."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import sympy as sp
+
+from sosdsl.errors import Span
+from sosdsl.language.model import Region
+
+Sign = Literal["zero", "nonnegative"]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """`expression` has the sign on the part of the domain in `region`.
+
+    With `directions` y the expression is yᵀMy, and the requirement is that M is positive semidefinite.
+    """
+
+    sign: Sign
+    expression: sp.Expr
+    region: Region = field(default_factory=Region)
+    directions: tuple[sp.Symbol, ...] = ()
+    is_face: bool = False  # a face may be empty; any other empty set is a mistake
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What a statement comes to."""
+
+    words: str
+    requirements: tuple[Requirement, ...]
+    weakened: str = ""  # what is left of the claim when it holds only within δ
+    needs_exact: bool = False  # nothing is left of it
+    note: str = ""  # something the user should know, whatever the fit
+
+
+@dataclass(frozen=True)
+class Claim:
+    label: str
+    span: Span
+    meaning: Meaning
+    within: sp.Expr = sp.S.Zero
+    is_clause: bool = True  # false for what a declaration implies, such as the bounds of a param

@@ -1,0 +1,84 @@
+"""A condition's set, described by polynomials in the condition's own scaled variables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+
+from sosdsl.algebra.numbers import to_flint, to_sympy
+from sosdsl.algebra.ring import context, terms_of
+
+Range = tuple[fmpq | None, fmpq | None]  # None is infinite
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """A variable of a condition: (meaning − centre)/scale."""
+
+    meaning: sp.Expr
+    centre: sp.Rational
+    scale: sp.Rational
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The variables are: `positions` states, inputs and atoms; `directions`; the errors of irrationals."""
+
+    positions: int
+    directions: int
+    box: tuple[Range, ...]  # encloses the set, in every variable
+    nonnegative: tuple[fmpq_mpoly, ...]  # certificates name their multipliers by place in this
+    zero: tuple[fmpq_mpoly, ...]
+
+    @property
+    def ring(self) -> fmpq_mpoly_ctx:
+        return context(len(self.box))
+
+    @property
+    def free(self) -> int:
+        """How many variables a certificate is written in."""
+        return self.positions + self.directions
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return all(low is not None and high is not None for low, high in self.box)
+
+    @cached_property
+    def window(self) -> tuple[tuple[fmpq, fmpq], ...]:
+        """The box, cut off at the working range where it is infinite."""
+        ends = []
+        for low, high in self.box:
+            if low is None:
+                low = fmpq(-1) if high is None else min(fmpq(-1), high - 1)
+            ends.append((low, max(fmpq(1), low + 1) if high is None else high))
+        return tuple(ends)
+
+    def nominal(self, poly: fmpq_mpoly) -> fmpq_mpoly:
+        """With each irrational constant at its rational approximation."""
+        errors = range(self.free, len(self.box))
+        return poly.subs(dict.fromkeys(errors, 0)) if errors else poly
+
+    def product(self, multiplier: Sequence[int]) -> fmpq_mpoly:
+        product = self.ring.constant(1)
+        for index in multiplier:
+            product *= self.nonnegative[index]
+        return product
+
+
+def normalised(poly: fmpq_mpoly) -> fmpq_mpoly:
+    return poly / max(map(abs, poly.coeffs()))
+
+
+def groebner(equalities: list[fmpq_mpoly]) -> list[fmpq_mpoly]:
+    """Generators of the same ideal, by which division leaves nothing of any of its members."""
+    if len(equalities) < 2:
+        return equalities
+    ring = equalities[0].context()
+    symbols = sp.symbols(f"v:{ring.nvars()}")
+    polys = [
+        sp.Poly({m: to_sympy(c) for m, c in terms_of(h).items()}, *symbols, domain="QQ") for h in equalities
+    ]
+    basis = sp.groebner(polys, *symbols, order="grevlex").polys
+    return [ring.from_dict({m: to_flint(c) for m, c in poly.terms()}) for poly in basis]

@@ -1,0 +1,103 @@
+"""Facial reduction: finding the equalities that several clauses imply together, and making them exact.
+
+The solver suggests them and exact algebra imposes them. A wrong suggestion can cost misfit, which the
+caller watches, but never a false proof.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from flint import fmpq_mpoly
+from scipy.linalg import qr
+
+from sosdsl.algebra.monomials import vandermonde
+from sosdsl.algebra.numbers import simplest
+from sosdsl.algebra.ring import Form
+from sosdsl.arrays import Floats
+from sosdsl.sos.compiled import Candidate, Compiled
+from sosdsl.sos.presolve import Faces, Presolved, Presolver
+
+_AMPLE_MARGIN = 1e-2
+_NO_MARGIN = 2e-7  # a margin, or a value of a condition of size 1, that counts as zero
+_CLEARLY_NEGATIVE = -1e-5
+_NULL_EIGENVALUE = 1e-6
+_LARGEST_DENOMINATOR = 200
+_ROUNDING_ERROR = 2e-4
+_MOST_ROUNDS = 6
+
+
+def reduce_faces(
+    compiled: Compiled, presolver: Presolver, reach: float, compile_: Callable[[Presolved], Compiled]
+) -> Iterator[Compiled | None]:
+    """Ever smaller problems with the same solutions; None if the first seems to have none."""
+    for step in range(_MOST_ROUNDS):
+        if not compiled.shares:
+            return
+        centre, margin = compiled.deepest(reach, _AMPLE_MARGIN, tolerance=1e-8)
+        if margin < _CLEARLY_NEGATIVE and centre.status == "optimal" and step == 0:
+            yield None
+        if not _CLEARLY_NEGATIVE <= margin <= _NO_MARGIN or centre.status == "infeasible":
+            return
+        presolved, faces = compiled.presolved, compiled.presolved.faces
+        subspace = presolved.subspace.restricted(_vanishing_forms(centre, presolver))
+        if subspace is None or subspace.rank == presolved.subspace.rank:
+            subspace, found = presolved.subspace, _smaller_bases(centre)
+            if not found:
+                return
+            faces = {**faces, **found}
+        smaller = presolver.run(subspace, presolved.raised, faces)
+        if smaller is None:
+            return
+        compiled = compile_(smaller)
+        yield compiled
+
+
+def _vanishing_forms(centre: Candidate, presolver: Presolver) -> Iterator[Form]:
+    subspace = centre.compiled.presolved.subspace
+    for item, share in centre.compiled.shares.items():
+        coefficients = subspace.as_affine(list(item.poly.values())).at(centre.z) / share.scale
+        if not item.condition.space.free:
+            yield from item.poly.values() if coefficients[0] <= _NO_MARGIN else ()
+            continue
+        loci = presolver.loci(item.condition)
+        powers = vandermonde(loci.points, item.poly)
+        for locus in loci.among(powers @ coefficients <= _NO_MARGIN * abs(powers).max(axis=1)):
+            yield from locus.equalities(item.poly)
+
+
+def _smaller_bases(centre: Candidate) -> Faces:
+    """For each singular Gram block, the basis of its range, where that is near to simple fractions."""
+    found: dict[tuple[int, tuple[int, ...], tuple[int, ...]], tuple[fmpq_mpoly, ...]] = {}
+    for item, cone in centre.compiled.presolved.cones.items():
+        bases: dict[tuple[int, ...], list[fmpq_mpoly]] = {}
+        shrunk = set()
+        for group, sampled, factors in zip(cone.groups, cone.sampled, centre.factors_of(item), strict=True):
+            for multiplier, vectors, singular in zip(
+                group.multipliers, *np.linalg.svd(factors)[:2], strict=True
+            ):
+                spanning = sampled.to_exact @ vectors[:, singular**2 > _NULL_EIGENVALUE]
+                basis = _rational_span(spanning, group.basis)
+                bases.setdefault(multiplier, []).extend(basis)
+                shrunk |= {multiplier} if len(basis) < len(group.basis) else set()
+        found |= {(item.index, item.divisors, multiplier): tuple(bases[multiplier]) for multiplier in shrunk}
+    return found
+
+
+def _rational_span(spanning: Floats, basis: tuple[fmpq_mpoly, ...]) -> list[fmpq_mpoly]:
+    """The polynomials in the columns, in echelon form with simple fractions; all of `basis` if they are not."""
+    rank = spanning.shape[1]
+    if rank in (0, len(basis)):
+        return list(basis[:rank])
+    pivots = qr(np.linalg.qr(spanning)[0].T, mode="r", pivoting=True)[1][:rank]
+    echelon = np.linalg.solve(spanning[pivots].T, spanning.T)
+    polys = []
+    for row in echelon.tolist():
+        poly = 0 * basis[0]
+        for value, member in zip(row, basis, strict=True):
+            near = (simplest(value, limit) for limit in (1, 12, _LARGEST_DENOMINATOR))
+            weight = next((weight for weight in near if abs(float(weight) - value) <= _ROUNDING_ERROR), None)
+            if weight is None:
+                return list(basis)
+            poly += weight * member
+        polys.append(poly)
+    return polys

@@ -1,0 +1,228 @@
+"""Exact simplification of the inequalities, until no more equalities follow from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+from flint import fmpq, fmpq_mpoly
+
+from sosdsl.algebra.layout import Layout
+from sosdsl.algebra.monomials import Monomial, vandermonde
+from sosdsl.algebra.numbers import to_flint
+from sosdsl.algebra.ring import FormPoly, context, form_poly, terms_of, with_values
+from sosdsl.algebra.scaling import named_points
+from sosdsl.clauses.conditions import Condition
+from sosdsl.clauses.lower import lower
+from sosdsl.clauses.space import Coordinate, Space
+from sosdsl.deadline import Deadline
+from sosdsl.errors import Error
+from sosdsl.sos import bases
+from sosdsl.sos.cone import Cone, Group, ideal_members
+from sosdsl.sos.degree import is_complete, least_degree, points_needed, usable_degree
+from sosdsl.sos.loci import Loci, Locus, Pattern
+from sosdsl.sos.size import refuse_if_too_large
+from sosdsl.sos.subspace import Subspace
+
+# Below this many points, splitting by sign symmetry saves less than its multipliers lose.
+_WORTH_SPLITTING = 60
+
+# Bases found numerically to be all that a block can use, by condition, divisors and multiplier.
+Faces = Mapping[tuple[int, tuple[int, ...], tuple[int, ...]], tuple[fmpq_mpoly, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Inequality:
+    """Condition `index` is `poly` times the constraints `divisors`. `generic` is `poly` at random unknowns."""
+
+    index: int
+    condition: Condition
+    divisors: tuple[int, ...]
+    poly: FormPoly
+    generic: fmpq_mpoly
+
+    @cached_property
+    def degree(self) -> int:
+        return max(sum(monomial[: self.condition.space.positions]) for monomial in self.poly)
+
+    @property
+    def is_complete(self) -> bool:
+        return is_complete(self.condition.space, self.degree)
+
+
+@dataclass(frozen=True, eq=False)
+class Presolved:
+    subspace: Subspace
+    cones: dict[Inequality, Cone]
+    raised: int  # by how much the degrees exceed the least
+    faces: Faces
+
+
+def nominal_poly(condition: Condition) -> FormPoly:
+    """With each irrational constant at its rational approximation."""
+    free = condition.space.free
+    if free == len(condition.space.box):
+        return condition.poly
+    return {monomial: form for monomial, form in condition.poly.items() if not any(monomial[free:])}
+
+
+class Presolver:
+    def __init__(self, layout: Layout, conditions: dict[int, Condition], deadline: Deadline) -> None:
+        self._layout = layout
+        self._conditions = conditions
+        self._deadline = deadline
+        self._inequalities: dict[Subspace, list[Inequality]] = {}
+        self._loci: dict[object, Loci] = {}
+        self._slots: dict[object, tuple[list[bases.Slot], bool]] = {}
+        self._cones: dict[object, Cone] = {}
+        self._anchors: dict[Coordinate, Pattern] = {}
+
+    def run(self, subspace: Subspace, raised: int, faces: Faces) -> Presolved | None:
+        """None if no unknowns have certificates of this degree."""
+        while True:
+            degrees = {item: self.degree_of(item, raised) for item in self.inequalities(subspace)}
+            refuse_if_too_large(self._layout, [(item.condition, degree) for item, degree in degrees.items()])
+            cones = {item: self._cone(item, degree, faces) for item, degree in degrees.items()}
+            smaller = subspace.restricted(
+                form for item, cone in cones.items() for form in cone.unreachable(item.poly)
+            )
+            if smaller is None:
+                return None
+            if smaller.rank == subspace.rank:
+                return Presolved(
+                    subspace, {item: cone for item, cone in cones.items() if cone.groups}, raised, faces
+                )
+            subspace = smaller
+
+    def inequalities(self, subspace: Subspace) -> list[Inequality]:
+        """Those that the equalities leave anything of."""
+        if subspace not in self._inequalities:
+            draws = np.random.default_rng(0).uniform(1, 2, len(subspace.sizes)) * subspace.sizes
+            generic = [fmpq(*draw.as_integer_ratio()) for draw in draws.tolist()]
+            found = (
+                _divided(index, condition, subspace, generic) for index, condition in self._conditions.items()
+            )
+            self._inequalities[subspace] = [item for item in found if item.poly]
+        return self._inequalities[subspace]
+
+    def degree_of(self, item: Inequality, raised: int) -> int:
+        space, fixed = item.condition.space, self._layout.model.certificate_degree
+        least = least_degree(space, item.degree)
+        if fixed is None:
+            return least if item.is_complete else usable_degree(space, least + raised)
+        divided = int(space.product(item.divisors).total_degree())
+        if fixed < item.degree + divided:
+            raise Error(
+                f"this clause is of degree {item.degree + divided}, so `certificate degree {fixed}` is too low",
+                lower(self._layout).claims[item.condition.claim].span,
+            )
+        return max(least, usable_degree(space, fixed - divided)) if space.positions else 0
+
+    def loci(self, condition: Condition) -> Loci:
+        space = condition.space
+        columns = [self._anchor_values(coordinate) for coordinate in condition.coordinates[: space.positions]]
+        key = (space, str(columns))
+        if key not in self._loci:
+            self._loci[key] = Loci(space, list(zip(*columns, strict=True)))
+        return self._loci[key]
+
+    def _anchor_values(self, coordinate: Coordinate) -> Pattern:
+        """The coordinate at the origin and at each point that a clause names, where that is rational."""
+        if coordinate not in self._anchors:
+            model = self._layout.model
+            origin = {variable.symbol: sp.S.Zero for variable in model.variables}
+            points = [origin | dict(zip(origin, point, strict=False)) for point in [(), *named_points(model)]]
+            values = [
+                (coordinate.meaning.xreplace(point) - coordinate.centre) / coordinate.scale
+                for point in points
+            ]
+            self._anchors[coordinate] = tuple(
+                to_flint(value) if value.is_Rational else None for value in values
+            )
+        return self._anchors[coordinate]
+
+    def _zeros(self, item: Inequality) -> list[Locus]:
+        """Where the polynomial is zero whatever the unknowns are."""
+        if not item.condition.space.free or item.generic.is_constant():
+            return []
+        loci, terms = self.loci(item.condition), terms_of(item.generic)
+        powers, coefficients = vandermonde(loci.points, terms), np.array([float(c) for c in terms.values()])
+        suspects = abs(powers @ coefficients) <= 1e-12 * (abs(powers) @ abs(coefficients))
+        return [locus for locus in loci.among(suspects) if item.generic.compose(*locus.image).is_zero()]
+
+    def _cone(self, item: Inequality, degree: int, faces: Faces) -> Cone:
+        self._deadline.check()
+        space, zeros = item.condition.space, self._zeros(item)
+        shape = (space, degree, frozenset(item.poly))
+        if shape not in self._slots:
+            self._slots[shape] = _slots(space, degree, list(item.poly))
+        slots, is_full = self._slots[shape]
+        given = {key[2]: basis for key, basis in faces.items() if key[:2] == (item.index, item.divisors)}
+        if is_full and not zeros and not given:
+            key: object = (space, degree)
+        else:
+            key, is_full = (shape, tuple(locus.key for locus in zeros), str(given)), False
+        if key not in self._cones:
+            self._cones[key] = Cone(space, degree, _groups(space, slots, zeros, given), is_full)
+        return self._cones[key]
+
+
+def _divided(index: int, condition: Condition, subspace: Subspace, unknowns: Sequence[fmpq]) -> Inequality:
+    """Takes out each constraint that is a factor whatever the unknowns are: x·p >= 0 on {x >= 0} is p >= 0."""
+    space, poly = condition.space, subspace.reduce(nominal_poly(condition))
+    generic, divisors = with_values(poly, unknowns, space.ring), []
+    for number, g in enumerate(space.nonnegative):
+        while generic and not g.is_constant() and not (division := divmod(generic, g))[1]:
+            generic = division[0]
+            divisors.append(number)
+    if divisors:
+        ring = context(len(space.box) + 1)
+        tagged = ring.from_dict(
+            {(*m, j + 1): weight for m, form in poly.items() for j, weight in form.items()}
+        )
+        divisor = ring.from_dict({(*m, 0): weight for m, weight in terms_of(space.product(divisors)).items()})
+        poly = form_poly(divmod(tagged, divisor)[0], range(len(space.box)))
+    return Inequality(index, condition, tuple(divisors), poly, generic)
+
+
+def _slots(space: Space, degree: int, support: list[Monomial]) -> tuple[list[bases.Slot], bool]:
+    """The blocks for a polynomial with these monomials, and whether they are all that the degree allows."""
+    full = slots = bases.full_slots(space, degree)
+    if degree % 2 == 0 and points_needed(space, degree) > _WORTH_SPLITTING:
+        slots = bases.split_by_sign_symmetry(full, space, support)
+    if slots is full:
+        full = slots = bases.without_redundant(full, degree)
+    if not (space.is_bounded and (0,) * len(space.box) in support):
+        present = support + [m for member in ideal_members(space, degree) for m in terms_of(member)]
+        slots = bases.prune_by_support(slots, present)
+    return slots, space.is_bounded and not space.directions and slots == full
+
+
+def _groups(
+    space: Space,
+    slots: list[bases.Slot],
+    zeros: list[Locus],
+    given: dict[tuple[int, ...], tuple[fmpq_mpoly, ...]],
+) -> tuple[Group, ...]:
+    reduced: dict[object, list[fmpq_mpoly]] = {}
+    multipliers: dict[object, list[tuple[int, ...]]] = {}
+    for slot in slots:
+        # Where the multiplier itself is zero, the square need not be.
+        binding = tuple(locus for locus in zeros if slot.weight(*locus.point) > 0)
+        key = (slot.multiplier if slot.multiplier in given else slot.basis, binding)
+        if key not in reduced:
+            basis = (
+                given[slot.multiplier]
+                if slot.multiplier in given
+                else [space.ring.term(1, m) for m in slot.basis]
+            )
+            reduced[key], multipliers[key] = bases.vanishing_on(basis, binding), []
+        if slot.multiplier not in multipliers[key]:
+            multipliers[key].append(slot.multiplier)
+    merged: dict[str, Group] = {}
+    for key, basis in reduced.items():
+        if basis:
+            earlier = merged[name].multipliers if (name := str(basis)) in merged else ()
+            merged[name] = Group(tuple(basis), (*earlier, *multipliers[key]))
+    return tuple(merged.values())

@@ -1,0 +1,123 @@
+"""From the solver's floats to exact coefficients and certificates.
+
+Rounding leaves a tiny remainder. On a bounded set a constant held back from the certificate outweighs it.
+Where the polynomial has zeros, or the set has no bounds, it is moved into the Gram matrices instead.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from flint import fmpq
+
+from sosdsl.algebra.layout import Layout
+from sosdsl.arrays import Floats
+from sosdsl.certify.certificate import Certificate, Gram, Squares
+from sosdsl.certify.checker import Finding, check, leftover, verdicts
+from sosdsl.certify.proof import Proof
+from sosdsl.clauses.lower import lower
+from sosdsl.deadline import Deadline
+from sosdsl.sos.compiled import Candidate
+from sosdsl.sos.cone import Cone
+from sosdsl.sos.presolve import Inequality
+
+_FACTOR_BITS = 60
+
+
+@dataclass(frozen=True)
+class Rounded:
+    proof: Proof
+    missed: tuple[Finding, ...]  # for the inequalities that did not come out exact
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        """Less is better."""
+        return (
+            not self.proof.verification.ok,
+            len(self.missed),
+            max((f.delta for f in self.missed), default=0),
+        )
+
+
+def round_candidate(layout: Layout, candidate: Candidate, deadline: Deadline) -> Rounded:
+    presolved, conditions = candidate.compiled.presolved, lower(layout).conditions
+    coefficients = presolved.subspace.exact(candidate.z)
+    items = {item.index: item for item in presolved.cones}
+    certificates, findings = [], []
+    for index, condition in enumerate(conditions):
+        deadline.check()
+        if index in items:
+            certificate, finding = _certify(layout, candidate, items[index], coefficients)
+        else:
+            certificate, finding = (), check(layout, condition, coefficients, ())
+        certificates.append(certificate)
+        findings.append(finding)
+    missed = [
+        f for f, condition in zip(findings, conditions, strict=True) if f.delta and condition.sign != "zero"
+    ]
+    return Rounded(Proof(coefficients, tuple(certificates), verdicts(layout, findings)), tuple(missed))
+
+
+def _certify(
+    layout: Layout, candidate: Candidate, item: Inequality, coefficients: tuple[fmpq, ...]
+) -> tuple[Certificate, Finding]:
+    cone, scale = candidate.compiled.presolved.cones[item], candidate.compiled.shares[item].scale
+    factors = [
+        group.to_exact @ factor * np.sqrt(scale / group.norms)[:, None, None]
+        for group, factor in zip(cone.sampled, candidate.factors_of(item), strict=True)
+    ]
+
+    def checked(certificate: Certificate) -> tuple[Certificate, Finding]:
+        return certificate, check(layout, item.condition, coefficients, certificate)
+
+    tried = []
+    if cone.is_full and not item.divisors:
+        tried.append(checked(_as_integers(_holding_back(factors), cone, item)))
+        if not tried[-1][1].delta:
+            return tried[-1]
+    plain = _as_integers(factors, cone, item)
+    tried.append(checked(_corrected(plain, cone, item, coefficients)))
+    if tried[-1][1].delta:
+        tried.append(checked(plain))
+    return min(tried, key=lambda attempt: attempt[1].delta)
+
+
+def _holding_back(factors: list[Floats]) -> list[Floats]:
+    """Takes half of the largest constant that it can spare out of the first block, whose basis starts with 1."""
+    first = factors[0].copy()
+    factor = first[0]
+    # With Lw = e, LLᵀ − eeᵀ/(2|w|²) is L(I − ŵŵᵀ/2)Lᵀ.
+    w = np.linalg.lstsq(factor, np.eye(len(factor))[0], rcond=0)[0]
+    if w @ w > 0:
+        factor -= (1 - math.sqrt(0.5)) * np.outer(factor @ w, w) / (w @ w)
+    return [first, *factors[1:]]
+
+
+def _as_integers(factors: list[Floats], cone: Cone, item: Inequality) -> Certificate:
+    certificate = []
+    for group, factor in zip(cone.groups, factors, strict=True):
+        shift = _FACTOR_BITS - math.frexp(abs(factor).max())[1]
+        integers = np.rint(np.ldexp(factor, shift)).astype(np.int64).tolist()
+        grams = [Gram(item.divisors + g, rows) for g, rows in zip(group.multipliers, integers, strict=True)]
+        certificate.append(Squares(group.terms, fmpq(1, 4) ** shift, tuple(grams)))
+    return tuple(certificate)
+
+
+def _corrected(
+    plain: Certificate, cone: Cone, item: Inequality, coefficients: tuple[fmpq, ...]
+) -> Certificate:
+    space = cone.space
+    left = space.nominal(leftover(item.condition, coefficients, plain))
+    corrections: dict[tuple[int, int], dict[tuple[int, int], fmpq]] = {}
+    for (group, block, a, b), value in cone.absorb(divmod(left, space.product(item.divisors))[0]).items():
+        corrections.setdefault((group, block), {})[a, b] = value
+    return tuple(
+        replace(
+            squares,
+            grams=tuple(
+                replace(gram, correction=corrections[group, block]) if (group, block) in corrections else gram
+                for block, gram in enumerate(squares.grams)
+            ),
+        )
+        for group, squares in enumerate(plain)
+    )
