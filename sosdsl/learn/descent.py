@@ -27,10 +27,11 @@ class Trial:
     prior: Prior
     evidence: float = np.inf  # its cost; infinite until the position obeys the clauses and the prior
     damping: float = 0.0
+    redundancy: float = 1.0  # this many rows count as one
 
     @property
     def cost(self) -> float:
-        return self.misfit.cost + self.prior.cost_at(self.position)
+        return self.misfit.cost / self.redundancy + self.prior.cost_at(self.position)
 
 
 class Local:
@@ -42,12 +43,9 @@ class Local:
         self.here = trial.position - self.centre
         columns = np.flatnonzero((trial.prior.variances > 0) | (self.here != 0) | wanted)
         self.linearised = trial.misfit.linearised(space.basis[:, columns])
+        weight = trial.redundancy**-0.5
         self.parts = tuple(
-            Affine(
-                columns[part.columns],
-                part.matrix,
-                part.offset - part.matrix @ self.here[columns[part.columns]],
-            )
+            Affine(columns[part.columns], weight * part.matrix, weight * part.at(-self.here[columns]))
             for part in self.linearised.parts
         )
         self.lengths = np.zeros(len(self.here))  # squared, of each column
@@ -131,8 +129,8 @@ class Descent:
             if self.reselect:
                 trial = replace(trial, prior=self.reselect(local, trial.prior))
             posteriors = local.posteriors(trial.prior, 0.0)
-            volume = sum(found.volume for _, found in posteriors) + local.linearised.volume
-            volume += trial.prior.costs.sum()
+            volume = sum(found.volume for _, found in posteriors) + trial.prior.costs.sum()
+            volume += local.linearised.volume / trial.redundancy
             if np.isfinite(trial.evidence):
                 trial = replace(trial, evidence=trial.cost + volume)
             if step == self.steps or not (stepped := self._step(local, trial, posteriors, previous_gain)):
@@ -142,7 +140,8 @@ class Descent:
             if gain < self.tolerance and change < _SETTLED_NOISE:
                 break
             if self.tunes_noise:
-                misfit, change = trial.misfit.retuned(local.squares(trial.position), local.spare(posteriors))
+                squares = trial.redundancy * local.squares(trial.position)
+                misfit, change = trial.misfit.retuned(squares, local.spare(posteriors))
                 trial = replace(trial, misfit=misfit)
         return trial
 
@@ -160,12 +159,12 @@ class Descent:
                 return None
             else:
                 position = found
-            moved = Trial(trial.misfit.at(self.space.unknowns(position)), position, trial.prior)
+            moved = replace(trial, misfit=trial.misfit.at(self.space.unknowns(position)), position=position)
             gain = trial.cost - local.squares(position).sum() - trial.prior.cost_at(position)
             achieved = trial.cost - moved.cost
             natural = abs(gain) / max(local.lengths @ (position - trial.position) ** 2, 1e-300)
             if not obeys and np.isfinite(achieved) and achieved > gain - 10 * (abs(gain) + trial.cost):
-                return moved, np.inf
+                return replace(moved, damping=0.0), np.inf
             if gain < _UNRESOLVED and achieved > -_UNRESOLVED:
                 # Steps this small are taken on trust, and damped if they fail to shrink.
                 circling = gain > 0.5 * previous_gain and achieved < gain / 4

@@ -20,6 +20,7 @@ from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified, positions_in
 from sosdsl.learn.guesses import first_misfits
 from sosdsl.learn.losses import searching_loss
+from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.plain import is_plain, prove, regress
 from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose, reference_points
 from sosdsl.learn.search import Search
@@ -84,7 +85,8 @@ class _Learner:
         explored = self._best_degree(excerpt)
         if isinstance(problem, PathProblem) and excerpt is not problem:
             explored = replace(explored, trial=explored.search.extended(explored.trial, problem))
-        return self._certified(explored)
+        exact = replace(explored, trial=explored.search.without_drift(explored.trial))
+        return self._certified(exact, explored.trial.misfit)
 
     def _layout(self, degree: int) -> Layout:
         return Layout(self.problem.model, self.problem.scaling, degree)
@@ -106,7 +108,9 @@ class _Learner:
             degree += 2 if within(degree + 2, _FEW_UNKNOWNS) else 1
             if not within(degree, _MOST_UNKNOWNS):
                 break
-            best = min(best, self._explore(problem, degree, best), key=lambda found: found.trial.evidence)
+            higher = self._explore(problem, degree, best)
+            if higher.trial.evidence < best.search.recounted(best.trial, higher.trial.redundancy).evidence:
+                best = higher
         return best
 
     def _explore(self, problem: Problem, degree: int, lower: _Explored | None) -> _Explored:
@@ -129,7 +133,7 @@ class _Learner:
             raise Undecided("no model that obeys the clauses could be fitted to the data; check both")
         return _Explored(search, search.selected(trial, search.top), sizes)
 
-    def _certified(self, explored: _Explored) -> Result:
+    def _certified(self, explored: _Explored, whitened: Misfit) -> Result:
         search, space, sizes = explored.search, explored.search.space, explored.sizes
         wide, layout = explored.trial.misfit.field.layout, self._layout(explored.degree)
         kept = positions_in(wide, layout)
@@ -154,7 +158,7 @@ class _Learner:
         free = self._layout(max(layout.degree, min(3, wide.degree)))
         free_kept = positions_in(wide, free)
         doubts = find_doubts(
-            explored.trial.misfit,
+            whitened,
             free_kept,
             sizes,
             lambda: Constraints(free, sizes[free_kept], self.solver, self.deadline),

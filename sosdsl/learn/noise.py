@@ -10,6 +10,7 @@ from sosdsl.language.model import Model
 # In units of each state's size. Below the floor, rounding and discretisation would pass for signal.
 _FLOOR = 1e-7
 _USUAL = 0.05
+_MOST_CORRELATED_ROWS = 1 << 16
 # With few spare measurements a level leans on those of the other states, and these on the usual level:
 # the precisions of two normal priors on its logarithm.
 _LIKE_OTHERS, _LIKE_USUAL = 1.0, 0.1
@@ -60,3 +61,21 @@ def _magnitudes(values: Floats) -> Floats:
         return np.ones(len(values))
     crosses = np.nanmin(values) < 0 < np.nanmax(values)
     return np.maximum(sizes, 0.01 * sizes.max() if crosses else sizes[sizes > 0].min())
+
+
+def redundancy(residuals: Floats) -> float:
+    """How many neighbouring rows say no more than one would: the residuals' integrated autocorrelation.
+
+    It is 1 for white noise. Where the model is only roughly right, errors persist from row to row.
+    """
+    found = []
+    for column in residuals.T:
+        values = column[np.isfinite(column)][:_MOST_CORRELATED_ROWS]
+        if len(values) < 10 or not values.any():
+            continue
+        sums = np.fft.irfft(abs(np.fft.rfft(values, 2 * len(values))) ** 2)[: len(values)]
+        correlations = sums / sums[0]
+        persistent = correlations[1] > 2.5 / np.sqrt(len(values))
+        total = 1 + 2 * correlations[1 : (np.append(correlations, 0) <= 0).argmax()].sum()
+        found.append(min(total, len(values) / 5) if persistent else 1.0)
+    return float(np.exp(np.log(found).mean())) if found else 1.0

@@ -201,7 +201,9 @@ class PathMisfit:
             # The drift falls until it is two standard deviations too small for the defects.
             expected = np.maximum(spare[count : 2 * count], 0)
             ratios = squares[count : 2 * count] / (expected + 2 * np.sqrt(2 * expected) + 0.3)
-            drift = np.maximum(self.drift * np.minimum(ratios, np.sqrt(ratios)).clip(0.2, 2), tuned.least_drift)
+            drift = np.maximum(
+                self.drift * np.minimum(ratios, np.sqrt(ratios)).clip(0.2, 2), tuned.least_drift
+            )
             tuned, change = replace(tuned, drift=drift), max(change, abs(np.log(drift / self.drift)).max())
         tuned = tuned.refined(0.1)
         return (tuned, change + (tuned.mesh is not self.mesh)) if tuned.solved else (self, 0.0)

@@ -9,7 +9,8 @@ from sosdsl.deadline import Deadline
 from sosdsl.language.model import Learning
 from sosdsl.learn.descent import Descent, Local, Trial
 from sosdsl.learn.losses import searching_loss
-from sosdsl.learn.misfit import Misfit
+from sosdsl.learn.misfit import Misfit, standardised
+from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import UNSHRUNK, Prior
 from sosdsl.learn.problem import PathProblem
@@ -17,7 +18,11 @@ from sosdsl.learn.selection import Family, first_prior, select
 from sosdsl.learn.space import Space
 
 _FIRST_DEGREE, _FIRST_TERMS = 3, 300
-_ROUNDS = 5
+_ROUNDS = 4
+_AGREEING = 3  # starts that must reach the best fit before the rest are passed over
+# The misfit, in spreads of the states, beyond which exact solutions have lost track of the data. Polys would
+# bend to follow what is really disturbance, so they give up sooner.
+_LOST, _LOST_WITH_POLYS = 0.5, 0.2
 _FINAL_GAIN = 1e-4
 _LARGEST_DESIGN = 2e7  # entries; on long data, terms of a higher degree are tried only within this
 
@@ -43,50 +48,77 @@ class Search:
         while first > 1 and np.count_nonzero(self.space.degrees <= first) > _FIRST_TERMS:
             first -= 1
         for attempted in range(degree or first, self.top + 1):
-            trials = []
+            trials: list[Trial] = []
             for number, misfit in enumerate(misfits):
                 self.progress(f"fitting from start {number + 1} of {len(misfits)}")
-                start = Trial(
-                    misfit, self.space.position(misfit.unknowns), first_prior(self.space, attempted)
-                )
-                trials.append(self._smoothed(start, attempted))
-            if np.isfinite((best := min(trials, key=lambda trial: trial.evidence)).evidence):
-                return best
+                trials = sorted([*trials, self._started(misfit, attempted)], key=lambda trial: trial.evidence)
+                if len(trials) >= _AGREEING and trials[_AGREEING - 1].evidence < trials[0].evidence + 1:
+                    break
+            if np.isfinite(trials[0].evidence):
+                return trials[0]
         return None
 
-    def _smoothed(self, trial: Trial, degree: int) -> Trial:
+    def _started(self, misfit: Misfit, degree: int) -> Trial:
         def reselect(local: Local, prior: Prior) -> Prior:
-            return select(self.space, local.parts, local.centre, prior, "smooth", range(degree, degree + 1))
+            return select(self.space, local.parts, local.centre, prior, "full", degree)
 
-        return replace(self.descent, reselect=reselect if trial.prior.shrunk.any() else None).run(trial)
+        position = self.space.position(misfit.unknowns)
+        trial = Trial(misfit.at(self.space.unknowns(position)), position, first_prior(self.space, degree))
+        descent = replace(self.descent, reselect=reselect if trial.prior.shrunk.any() else None)
+        if isinstance(paths := trial.misfit, PathMisfit) and not paths.seen.any(axis=0).all():
+            # Left to the evidence, the drift would stand in for the unmeasured states.
+            levels = paths.levels * np.maximum(1, 0.1 * paths.spreads / paths.precision)
+            trial = replace(trial, misfit=replace(paths, levels=levels, tunes_drift=False).settled())
+            trial = replace(descent, steps=8, tunes_noise=False).run(trial)
+            trial = _exact(replace(descent, tunes_noise=False), trial)
+        return descent.run(trial)
 
     def selected(self, trial: Trial, top: int) -> Trial:
-        """Chooses terms on the problem linearised at the trial, fits them, and repeats."""
-        if not trial.prior.shrunk.any():
+        """With the likeliest terms up to degree `top`. Errors that persist count once, unless drift has them."""
+        if not trial.prior.shrunk.any() or not (self.learning.prior or self.learning.sparse or top):
             return trial
-        family: Family = "sparse" if self.learning.sparse else "either" if self.learning.prior else "smooth"
-        best = replace(trial, evidence=np.inf) if family == "sparse" else trial
-        tried = {(trial.prior.variances > 0).tobytes()} if family != "sparse" else set()
-        for _ in range(_ROUNDS):
-            self.progress("choosing terms")
-            local = Local(self.space, trial, self.space.degrees <= top)
-            prior = select(
-                self.space, local.parts, local.centre, trial.prior, family, range(min(1, top), top + 1)
-            )
-            if (terms := (prior.variances > 0).tobytes()) in tried:
+        for attempt in range(3):
+            drifts = isinstance(trial.misfit, PathMisfit) and trial.misfit.drift.any()
+            found = 1.0 if drifts else redundancy(standardised(trial.misfit))
+            if attempt and not trial.redundancy > 1.5 * found:
                 break
-            tried.add(terms)
-            if not np.isfinite((trial := self._refitted(trial, prior)).evidence):
-                break
-            best = min(best, trial, key=lambda trial: trial.evidence)
-        return best if np.isfinite(best.evidence) else replace(best, evidence=1e300)
+            trial = self._chosen(self.recounted(trial, found), top)
+        return trial
+
+    def recounted(self, trial: Trial, redundancy: float) -> Trial:
+        if redundancy == trial.redundancy:
+            return trial
+        return self.descent.run(replace(trial, redundancy=redundancy))
+
+    def _chosen(self, trial: Trial, top: int) -> Trial:
+        """Chooses terms on the problem linearised at a trial, fits them, and repeats from there."""
+        families: list[Family] = ["sparse", "either"] if self.learning.prior else ["smooth"]
+        fitted = {} if self.learning.sparse else {(trial.prior.variances > 0).tobytes(): trial}
+        for family in ["sparse"] if self.learning.sparse else families:
+            for _ in range(_ROUNDS):
+                self.progress("choosing terms")
+                local = Local(self.space, trial, self.space.degrees <= top)
+                prior = select(self.space, local.parts, local.centre, trial.prior, family, top)
+                if (terms := (prior.variances > 0).tobytes()) in fitted:
+                    break
+                fitted[terms] = self._refitted(trial, prior)
+                if not np.isfinite(fitted[terms].evidence):
+                    break
+                trial = fitted[terms]
+            best = min(fitted.values(), key=lambda trial: trial.evidence)
+            trial = _better(best, trial)
+        return trial
 
     def _refitted(self, trial: Trial, prior: Prior) -> Trial:
-        refitted = self.descent.run(Trial(trial.misfit, trial.position, prior))
-        if refitted.evidence > trial.evidence + 10 and isinstance(misfit := trial.misfit, PathMisfit):
-            # The jump to the new terms was too far for paths held so tightly.
+        start = replace(trial, prior=prior, evidence=np.inf, damping=0.0)
+        refitted = self.descent.run(start)
+        if refitted.evidence > trial.evidence + 30 and isinstance(misfit := trial.misfit, PathMisfit):
+            # The jump to the new terms may have been too far for paths held so tightly.
             loose = replace(misfit, drift=np.maximum(3 * misfit.drift, misfit.precision)).settled()
-            again = self.descent.run(Trial(loose, trial.position, prior))
+            again = replace(self.descent, steps=30 if misfit.tunes_drift else 4).run(
+                replace(start, misfit=loose)
+            )
+            again = again if misfit.tunes_drift else self.descent.run(_exact(self.descent, again))
             return min(refitted, again, key=lambda trial: trial.evidence)
         return refitted
 
@@ -95,23 +127,46 @@ class Search:
         short = trial.misfit
         self.progress("fitting all the rows")
         loose = replace(whole.misfit(short.field, short.unknowns), levels=short.levels).settled()
-        trial = self.descent.run(replace(trial, misfit=loose.tightened(loose.precision / 2)))
-        degree = int(self.space.degrees[trial.prior.variances > 0].max(initial=0))
-        size = whole.tracks.states.size * np.count_nonzero(self.space.degrees <= degree)
-        return (
-            self.selected(trial, degree) if size < _LARGEST_DESIGN and np.isfinite(trial.evidence) else trial
+        trial = self.descent.run(replace(trial, misfit=loose.tightened(loose.precision / 2), redundancy=1.0))
+        return self._reselected(trial)
+
+    def _reselected(self, trial: Trial) -> Trial:
+        assert isinstance(trial.misfit, PathMisfit)
+        used = int(self.space.degrees[trial.prior.variances > 0].max(initial=0))
+        for degree in (self.top, used):
+            size = trial.misfit.path.size * np.count_nonzero(self.space.degrees <= degree)
+            if size < _LARGEST_DESIGN and np.isfinite(trial.evidence):
+                return self.selected(trial, degree)
+        return trial
+
+    def without_drift(self, trial: Trial) -> Trial:
+        """The fit of exact solutions, unless they cannot follow the data."""
+        drifting = trial.misfit
+        if not isinstance(drifting, PathMisfit) or not drifting.drift.any():
+            return trial
+        self.progress("fitting exact solutions")
+        exact = _exact(self.descent, trial)
+        if (drifting.drift > 2 * drifting.least_drift).any():
+            # A weak term, such as slight damping, passes for drift until the drift is gone.
+            exact = self._reselected(self.descent.run(exact))
+        if not np.isfinite(exact.evidence):
+            return trial
+        before, after = (
+            np.nanmean((fit.misfit.residuals() / drifting.spreads) ** 2) for fit in (trial, exact)
         )
+        allowed = _LOST_WITH_POLYS if trial.prior.shrunk.any() else _LOST
+        return trial if after - 1.5 * before > allowed**2 else exact
 
     def finished(self, trial: Trial) -> tuple[Trial, Descent]:
-        """The fit as the model asks for it: with exact paths, its own loss, and no prior if it wants none."""
+        """The fit as the model asks for it: with its own loss, and no prior if it wants none."""
         self.progress("refining")
         if not self.learning.prior:
-            trial = replace(
-                trial, prior=replace(trial.prior, variances=UNSHRUNK * (trial.prior.variances > 0))
-            )
+            offered = self.space.degrees <= self.space.degrees[trial.prior.variances > 0].max(initial=0)
+            kept = trial.prior.variances > 0 if self.learning.sparse else offered
+            trial = replace(trial, prior=replace(trial.prior, variances=UNSHRUNK * kept), redundancy=1.0)
         descent = replace(self.descent, tolerance=_FINAL_GAIN, steps=60)
-        if isinstance(trial.misfit, PathMisfit):
-            trial = self._without_drift(trial, trial.misfit)
+        if isinstance(trial.misfit, PathMisfit) and (finer := trial.misfit.refined(0.01)).solved:
+            trial = replace(trial, misfit=finer)
         trial = _better(descent.run(trial), trial)
         if self.learning.loss != descent.loss:
             descent = replace(
@@ -120,25 +175,16 @@ class Search:
             trial = _better(descent.run(trial), trial)
         return trial, replace(descent, tunes_noise=False)
 
-    def _without_drift(self, trial: Trial, drifting: PathMisfit) -> Trial:
-        """Keeps the drift only where exact solutions cannot follow the data."""
-        misfit, exact = replace(drifting, tunes_drift=False), trial
-        while misfit.drift.any():
-            last = (misfit.drift < 4 * misfit.least_drift).all()
-            misfit = replace(misfit, drift=misfit.drift * (0 if last else 0.25)).refined(
-                0.01 if last else 0.1
-            )
-            exact = replace(self.descent, steps=1 if last else 6).run(replace(exact, misfit=misfit))
-            assert isinstance(exact.misfit, PathMisfit)
-            misfit = exact.misfit
-            if not np.isfinite(exact.evidence) or _lost_track(misfit, drifting):
-                return trial
-        return replace(exact, misfit=misfit.refined(0.01))
 
-
-def _lost_track(exact: PathMisfit, drifting: PathMisfit) -> bool:
-    before, after = (np.nanmean((fit.residuals() / fit.spreads) ** 2) ** 0.5 for fit in (drifting, exact))
-    return bool(after > max(0.4, 1.5 * before))
+def _exact(descent: Descent, trial: Trial) -> Trial:
+    """Takes the drift away by stages, with a few steps at each."""
+    while (
+        isinstance(misfit := trial.misfit, PathMisfit) and misfit.drift.any() and np.isfinite(trial.evidence)
+    ):
+        last = (misfit.drift < 4 * misfit.least_drift).all()
+        misfit = replace(misfit, drift=misfit.drift * (0 if last else 0.25), tunes_drift=False).refined(0.1)
+        trial = replace(descent, steps=1 if last else 4).run(replace(trial, misfit=misfit))
+    return trial
 
 
 def _better(new: Trial, old: Trial) -> Trial:

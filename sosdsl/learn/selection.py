@@ -15,18 +15,19 @@ from sosdsl.learn.squares import constrained, linked, stacked, triangle
 from sosdsl.learn.subsets import best_subsets
 from sosdsl.solve.program import Affine
 
-Family = Literal["smooth", "sparse", "either"]
+Family = Literal["full", "smooth", "sparse", "either"]
 
 # Priors on the logarithm of a term's variance. At 0 the term is as large as the rate.
 _SCALE_SPREAD = 3.0
 _DECAY, _DECAY_SPREAD = -1.0, 1.5  # for each degree, in the smooth family
-_TERM_SCALE, _TERM_SPREAD = 1.0, 2.0  # in the sparse family
+_TERM_SCALE, _SHARED_SPREAD, _TERM_SPREAD = 1.0, 2.0, 1.5  # in the sparse family
 # How many terms of degree 0, 1, 2, ... an equation is expected to have, in the sparse family.
 _EXPECTED_TERMS = np.array([0.4, 1.2, 0.7, 0.35, 0.06, 0.04, 0.02])
 _SMOOTH_COST = 2.0
 _DEGREE_COST = 1.0
 _FINALISTS = 30
-_MARGIN = 6.0  # how much tuning the variances may be hoped to gain on the search's cost
+_SEARCH_VARIANCES = (10.0, 1e4)  # the second finds large terms that nearly cancel
+_MARGIN = 2.0  # how much tuning the variances may be hoped to gain on the search's cost
 
 
 @dataclass(frozen=True)
@@ -47,26 +48,26 @@ def first_prior(space: Space, degree: int) -> Prior:
 
 
 def select(
-    space: Space, parts: tuple[Affine, ...], centre: Floats, prior: Prior, family: Family, degrees: range
+    space: Space, parts: tuple[Affine, ...], centre: Floats, prior: Prior, family: Family, degree: int
 ) -> Prior:
-    """`parts` are the residuals as functions of u − centre. `degrees` are those open to `degree auto`."""
+    """`parts` are the residuals as functions of u − centre. `degree` is the most that `degree auto` may be."""
     variances, costs = prior.variances.copy(), prior.costs.copy()
-    allowed = (space.degrees < degrees.stop) | (space.orders < 0)
+    allowed = (space.degrees <= degree) | (space.orders < 0)
     for together in linked(
         len(centre), [part.columns for part in parts] + [g.directions for g in space.groups]
     ):
         columns = together[allowed[together]]
         problem = triangle(stacked(parts, columns))
         indices = [index for index, group in enumerate(space.groups) if group.directions[0] in together]
-        for index in indices * (1 if family == "smooth" or len(indices) == 1 else 2):
+        for index in indices * (1 if family == "full" or len(indices) == 1 else 2):
             group = space.groups[index]
-            if (space.orders[group.directions] < 0).all():
+            if not (allowed & (space.orders >= 0))[group.directions].any():
                 continue
             own = np.isin(columns, group.directions)
             others = np.flatnonzero(~own & (variances[columns] > 0))
             joint = with_prior(problem[:, [*others, *np.flatnonzero(own), -1]], variances[columns[others]])
             chooser = _Chooser(space, group, allowed, joint[len(others) :, len(others) :], centre)
-            if choice := chooser.best(family, degrees, variances[group.directions]):
+            if choice := chooser.best(family):
                 variances[group.directions] = 0
                 variances[group.directions[chooser.offered[choice.kept]]] = choice.tuned.variances
                 costs[index] = choice.tuned.cost + choice.price
@@ -80,23 +81,21 @@ class _Chooser:
         self.group, self.problem, self.centre = group, problem, centre
         self.offered = np.flatnonzero(allowed[group.directions])
         self.orders = space.orders[group.directions[self.offered]]
-        self.degrees = space.degrees[group.directions[self.offered]]
         self.params, self.terms = np.flatnonzero(self.orders < 0), np.flatnonzero(self.orders >= 0)
 
-    def best(self, family: Family, degrees: range, present: Floats) -> _Choice | None:
-        choices = self._smooth(degrees) if family != "sparse" else []
-        if family != "smooth":
+    def best(self, family: Family) -> _Choice | None:
+        choices = self._smooth(family != "full") if family != "sparse" else []
+        if family in ("sparse", "either"):
             bound = min((choice.cost for choice in choices), default=np.inf)
-            choices += self._sparse(present[self.offered][self.terms].max(initial=0), bound)
+            choices += self._sparse(bound)
         best = min(choices, key=lambda choice: choice.cost, default=None)
         return best if best and np.isfinite(best.cost) else None
 
-    def _smooth(self, degrees: range) -> list[_Choice]:
+    def _smooth(self, every_degree: bool) -> list[_Choice]:
         choices: list[_Choice] = []
-        for degree in degrees:
-            kept = np.flatnonzero((self.degrees <= degree) | (self.orders < 0))
-            if choices and len(kept) == len(choices[-1].kept):
-                continue
+        orders = np.unique(self.orders[self.terms])
+        for order in orders[orders >= min(1, orders[-1])] if every_degree else orders[-1:]:
+            kept = np.flatnonzero(self.orders <= order)
             above = self.orders[kept] - 1.0
             features = np.column_stack([np.full(len(kept), _SCALE_SPREAD), _DECAY_SPREAD * above])
             price = _SMOOTH_COST + _DEGREE_COST * len(choices)
@@ -105,25 +104,29 @@ class _Chooser:
                 break
         return choices
 
-    def _sparse(self, largest: float, bound: float) -> list[_Choice]:
+    def _sparse(self, bound: float) -> list[_Choice]:
         orders = self.orders[self.terms]
         expected = len(self.group.equations) * _EXPECTED_TERMS[np.minimum(orders, len(_EXPECTED_TERMS) - 1)]
         chances = np.minimum(expected / np.bincount(orders)[orders], 0.5)
         prices, base = -2 * np.log(chances / (1 - chances)), -2 * np.log1p(-chances).sum()
         count = len(self.params)
         reduced = with_prior(self.problem[:, [*self.params, *self.terms, -1]], np.full(count, UNSHRUNK))
-        variance = max(np.exp(_TERM_SCALE + 1), largest)
-        choices: list[_Choice] = []
-        gap = np.inf  # the least by which a tuned cost has exceeded the search's
-        for rough, subset in best_subsets(reduced[count:, count:], variance, prices, _FINALISTS):
-            if choices and rough + gap - _MARGIN / 3 > bound:
-                break
-            kept = np.sort(np.concatenate([self.params, self.terms[subset]]))
-            features = np.column_stack([np.full(len(kept), _TERM_SPREAD), _TERM_SPREAD * np.eye(len(kept))])
-            usual = np.full(len(kept), _TERM_SCALE - 1)
-            choices.append(choice := self._choice(kept, usual, features, base + prices[subset].sum()))
-            gap, bound = min(gap, choice.cost - choice.strain - rough), min(bound, choice.cost)
-        return choices
+        choices: dict[bytes, _Choice] = {}
+        for variance in _SEARCH_VARIANCES:
+            gap = -np.inf  # the least by which a tuned cost has exceeded the search's
+            for rough, subset in best_subsets(reduced[count:, count:], variance, prices, _FINALISTS):
+                if rough + gap - _MARGIN > bound:
+                    break
+                if (choice := choices.get(subset.tobytes())) is None:
+                    choice = choices[subset.tobytes()] = self._of_terms(subset, base + prices[subset].sum())
+                excess = choice.tuned.evidence + choice.price - rough
+                gap, bound = excess if np.isinf(gap) else min(gap, excess), min(bound, choice.cost)
+        return list(choices.values())
+
+    def _of_terms(self, subset: Indices, price: float) -> _Choice:
+        kept = np.sort(np.concatenate([self.params, self.terms[subset]]))
+        features = np.column_stack([np.full(len(kept), _SHARED_SPREAD), _TERM_SPREAD * np.eye(len(kept))])
+        return self._choice(kept, np.full(len(kept), _TERM_SCALE), features, price)
 
     def _choice(self, kept: Indices, usual: Floats, features: Floats, price: float) -> _Choice:
         terms = self.orders[kept] >= 0
