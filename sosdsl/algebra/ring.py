@@ -27,6 +27,8 @@ ONE = -1
 # A polynomial whose coefficients are such forms.
 FormPoly = dict[Monomial, Form]
 
+Terms = dict[Monomial, fmpq]
+
 MOST_TERMS = 2_000_000
 
 
@@ -40,7 +42,7 @@ def exponents_of(poly: fmpq_mpoly) -> Indices:
     return flat.reshape(len(poly), poly.context().nvars())
 
 
-def terms_of(poly: fmpq_mpoly) -> dict[Monomial, fmpq]:
+def terms_of(poly: fmpq_mpoly) -> Terms:
     return {tuple(map(int, monomial)): coefficient for monomial, coefficient in poly.terms()}
 
 

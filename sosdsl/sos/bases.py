@@ -1,6 +1,6 @@
 """Which multipliers a certificate may use, and which polynomials may be squared beside each."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -28,6 +28,13 @@ def space_monomials(space: Space, degree: int, direction_degree: int) -> tuple[M
     aims = monomials(space.directions, direction_degree, direction_degree) if space.directions else [()]
     errors = (0,) * (len(space.box) - space.free)
     return tuple((*place, *aim, *errors) for place in monomials(space.positions, degree) for aim in aims)
+
+
+def ideal_members(space: Space, degree: int) -> Iterator[fmpq_mpoly]:
+    """The multiples of the set's equalities, up to this degree."""
+    for equality in map(space.nominal, space.zero):
+        for monomial in space_monomials(space, degree - int(equality.total_degree()), 2):
+            yield equality * space.ring.term(1, monomial)
 
 
 def full_slots(space: Space, degree: int) -> list[Slot]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from flint import fmpq
 
-from sosdsl.algebra.monomials import vandermonde
 from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.solve.program import Affine, Identity, Objective, Program, Solution, Status
 from sosdsl.solve.solver import Solver
 from sosdsl.sos.cone import Cone
+from sosdsl.sos.nodes import Nodes, nodes_of
 from sosdsl.sos.presolve import Inequality, Presolved
 from sosdsl.sos.subspace import Subspace
 
@@ -50,7 +50,7 @@ class Compiled:
         self.presolved = presolved
         self.shares: dict[Inequality, Share] = {}
         self._solver_name, self._deadline = solver, deadline
-        self._cones: list[Cone] = []
+        self._nodes: list[Nodes] = []
         self._solvers: dict[float, Solver] = {}
         identities: list[Identity] = []
         size = len(presolved.subspace.free)
@@ -60,33 +60,34 @@ class Compiled:
             lead = abs(item.generic.leading_coefficient())
             key = (cone, str(item.generic / lead))
             if key not in seen:
-                values, scale = self._at_points(item, cone, size)
-                size += cone.free_values.shape[1]
+                nodes = nodes_of(cone)
+                values, scale = self._at_points(item, nodes, size)
+                size += nodes.free_values.shape[1]
                 seen[key] = Share(len(identities), scale), lead
-                identities.append(Identity(values, cone.blocks))
-                self._cones.append(cone)
+                identities.append(Identity(values, nodes.blocks))
+                self._nodes.append(nodes)
             share, first_lead = seen[key]
             self.shares[item] = replace(share, scale=share.scale * float(lead / first_lead))
         self.program = Program(size, tuple(identities), ())
 
-    def _at_points(self, item: Inequality, cone: Cone, first_spare: int) -> tuple[Affine, float]:
+    def _at_points(self, item: Inequality, nodes: Nodes, first_spare: int) -> tuple[Affine, float]:
         """The polynomial's values over their size, plus new unknowns for multiples of the set's equalities."""
         coefficients = self.presolved.subspace.as_affine(list(item.poly.values()))
-        powers = vandermonde(cone.points, item.poly)
+        powers = nodes.powers(list(item.poly))
         matrix, offset = powers @ coefficients.matrix, powers @ coefficients.offset
         scale = max(abs(matrix).max(initial=0), abs(offset).max())
-        spare = first_spare + np.arange(cone.free_values.shape[1])
+        spare = first_spare + np.arange(nodes.free_values.shape[1])
         columns = np.concatenate([coefficients.columns, spare])
-        return Affine(columns, np.hstack([matrix / scale, cone.free_values]), offset / scale), scale
+        return Affine(columns, np.hstack([matrix / scale, nodes.free_values]), offset / scale), scale
 
     def solve(self, objective: Objective, margin: float = 0.0) -> Candidate:
         """With a `margin`, every Gram matrix stays about that far inside its cone."""
         if margin not in self._solvers:
             program = self.program
             if margin:
-                pairs = zip(program.identities, self._cones, strict=True)
+                pairs = zip(program.identities, self._nodes, strict=True)
                 shifted = [
-                    _with(i, offset=i.values.offset - margin * cone.centre_values) for i, cone in pairs
+                    _with(i, offset=i.values.offset - margin * nodes.centre_values) for i, nodes in pairs
                 ]
                 program = replace(program, identities=tuple(shifted))
             self._solvers[margin] = Solver(program, self._solver_name, self._deadline)
@@ -104,9 +105,9 @@ class Compiled:
             _with(
                 identity,
                 columns=np.append(identity.values.columns, size),
-                matrix=np.column_stack([identity.values.matrix, -cone.centre_values]),
+                matrix=np.column_stack([identity.values.matrix, -nodes.centre_values]),
             )
-            for identity, cone in zip(self.program.identities, self._cones, strict=True)
+            for identity, nodes in zip(self.program.identities, self._nodes, strict=True)
         )
         used = np.unique(np.concatenate([identity.values.columns for identity in identities]))[:-1]
         sides = np.vstack([np.eye(len(used)), -np.eye(len(used))]) / reach
@@ -122,8 +123,8 @@ class Compiled:
         factors = solution.factors
         if margin and solution.status != "infeasible":
             factors = tuple(
-                tuple(_widened(group, margin / cone.total_size) for group in groups)
-                for groups, cone in zip(factors, self._cones, strict=True)
+                tuple(_widened(group, margin / nodes.total_size) for group in groups)
+                for groups, nodes in zip(factors, self._nodes, strict=True)
             )
         return Candidate(
             self, solution.status, solution.unknowns[: len(self.presolved.subspace.free)], factors

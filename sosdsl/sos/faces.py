@@ -15,6 +15,7 @@ from sosdsl.algebra.numbers import simplest
 from sosdsl.algebra.ring import Form
 from sosdsl.arrays import Floats
 from sosdsl.sos.compiled import Candidate, Compiled
+from sosdsl.sos.nodes import nodes_of
 from sosdsl.sos.presolve import Faces, Presolved, Presolver
 
 _AMPLE_MARGIN = 1e-2
@@ -71,11 +72,13 @@ def _smaller_bases(centre: Candidate) -> Faces:
     for item, cone in centre.compiled.presolved.cones.items():
         bases: dict[tuple[int, ...], list[fmpq_mpoly]] = {}
         shrunk = set()
-        for group, sampled, factors in zip(cone.groups, cone.sampled, centre.factors_of(item), strict=True):
+        for group, to_exact, factors in zip(
+            cone.groups, nodes_of(cone).to_exact, centre.factors_of(item), strict=True
+        ):
             for multiplier, vectors, singular in zip(
                 group.multipliers, *np.linalg.svd(factors)[:2], strict=True
             ):
-                spanning = sampled.to_exact @ vectors[:, singular**2 > _NULL_EIGENVALUE]
+                spanning = to_exact @ vectors[:, singular**2 > _NULL_EIGENVALUE]
                 basis = _rational_span(spanning, group.basis)
                 bases.setdefault(multiplier, []).extend(basis)
                 shrunk |= {multiplier} if len(basis) < len(group.basis) else set()

@@ -19,7 +19,7 @@ from sosdsl.clauses.space import Coordinate, Space
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error
 from sosdsl.sos import bases
-from sosdsl.sos.cone import Cone, Group, ideal_members
+from sosdsl.sos.cone import Cone, Group
 from sosdsl.sos.degree import is_complete, least_degree, points_needed, usable_degree
 from sosdsl.sos.loci import Loci, Locus, Pattern
 from sosdsl.sos.size import refuse_if_too_large
@@ -194,7 +194,7 @@ def _slots(space: Space, degree: int, support: list[Monomial]) -> tuple[list[bas
     if slots is full:
         full = slots = bases.without_redundant(full, degree)
     if not (space.is_bounded and (0,) * len(space.box) in support):
-        present = support + [m for member in ideal_members(space, degree) for m in terms_of(member)]
+        present = support + [m for member in bases.ideal_members(space, degree) for m in terms_of(member)]
         slots = bases.prune_by_support(slots, present)
     return slots, space.is_bounded and not space.directions and slots == full
 

@@ -11,6 +11,7 @@ import numpy as np
 from flint import fmpq
 
 from sosdsl.algebra.layout import Layout
+from sosdsl.algebra.ring import remainder
 from sosdsl.arrays import Floats
 from sosdsl.certify.certificate import Certificate, Gram, Squares
 from sosdsl.certify.checker import Finding, check, leftover, verdicts
@@ -19,6 +20,7 @@ from sosdsl.clauses.lower import lower
 from sosdsl.deadline import Deadline
 from sosdsl.sos.compiled import Candidate
 from sosdsl.sos.cone import Cone
+from sosdsl.sos.nodes import nodes_of
 from sosdsl.sos.presolve import Inequality
 
 _FACTOR_BITS = 60
@@ -62,9 +64,12 @@ def _certify(
     layout: Layout, candidate: Candidate, item: Inequality, coefficients: tuple[fmpq, ...]
 ) -> tuple[Certificate, Finding]:
     cone, scale = candidate.compiled.presolved.cones[item], candidate.compiled.shares[item].scale
+    nodes = nodes_of(cone)
     factors = [
-        group.to_exact @ factor * np.sqrt(scale / group.norms)[:, None, None]
-        for group, factor in zip(cone.sampled, candidate.factors_of(item), strict=True)
+        to_exact @ factor * np.sqrt(scale / norms)[:, None, None]
+        for to_exact, norms, factor in zip(
+            nodes.to_exact, nodes.norms, candidate.factors_of(item), strict=True
+        )
     ]
 
     def checked(certificate: Certificate) -> tuple[Certificate, Finding]:
@@ -108,8 +113,9 @@ def _corrected(
 ) -> Certificate:
     space = cone.space
     left = space.nominal(leftover(item.condition, coefficients, plain))
+    left = remainder(divmod(left, space.product(item.divisors))[0], space.zero)
     corrections: dict[tuple[int, int], dict[tuple[int, int], fmpq]] = {}
-    for (group, block, a, b), value in cone.absorb(divmod(left, space.product(item.divisors))[0]).items():
+    for (group, block, a, b), value in cone.absorb(left).items():
         corrections.setdefault((group, block), {})[a, b] = value
     return tuple(
         replace(
