@@ -140,8 +140,8 @@ class Descent:
             if gain < self.tolerance and change < _SETTLED_NOISE:
                 break
             if self.tunes_noise:
-                squares = trial.redundancy * local.squares(trial.position)
-                misfit, change = trial.misfit.retuned(squares, local.spare(posteriors))
+                spare = local.spare(posteriors) / trial.redundancy
+                misfit, change = trial.misfit.retuned(local.squares(trial.position), spare)
                 trial = replace(trial, misfit=misfit)
         return trial
 

@@ -31,7 +31,7 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
     guides = _guides(problem) if problem.unmeasured.any() else [None]
     for guide in guides:
         misfit = problem.misfit(field, zero, guide)
-        ranking = _Ranking(problem, field, *_slopes(misfit, problem.unmeasured), deadline)
+        ranking = _Ranking(problem, field, *_slopes(misfit), deadline)
         for guess in ranking.best(_KEPT if guide is None else 1):
             start = misfit.at(guess)
             if not start.solved:
@@ -42,7 +42,7 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
     return found
 
 
-def _slopes(misfit: PathMisfit, unmeasured: np.ndarray) -> tuple[Floats, Floats]:
+def _slopes(misfit: PathMisfit) -> tuple[Floats, Floats]:
     """Points, and crude rates at them, from differences over the time in which the data move."""
     mesh, path = misfit.mesh, misfit.path
     lag = (
@@ -59,7 +59,7 @@ def _slopes(misfit: PathMisfit, unmeasured: np.ndarray) -> tuple[Floats, Floats]
         times, sums = np.append(0, np.cumsum(mesh.lengths)), np.cumsum(path, axis=0)
         states = (sums[first + lag] - sums[first] + (path[first] - path[first + lag]) / 2) / lag
         rates = (path[first + lag] - path[first]) / (times[first + lag] - times[first])[:, None]
-    return np.hstack([states, mesh.inputs[first + lag // 2]]), np.where(unmeasured, np.nan, rates)
+    return np.hstack([states, mesh.inputs[first + lag // 2]]), rates
 
 
 class _Ranking:

@@ -92,8 +92,10 @@ class Search:
 
     def _chosen(self, trial: Trial, top: int) -> Trial:
         """Chooses terms on the problem linearised at a trial, fits them, and repeats from there."""
-        families: list[Family] = ["sparse", "either"] if self.learning.prior else ["smooth"]
-        fitted = {} if self.learning.sparse else {(trial.prior.variances > 0).tobytes(): trial}
+        # Errors that persist show that no few terms are the whole truth, so that weak ones are worth keeping.
+        exact = self.learning.prior and trial.redundancy == 1
+        families: list[Family] = ["sparse", "either"] if exact else ["smooth"]
+        fitted = {(trial.prior.variances > 0).tobytes(): trial} if exact and not self.learning.sparse else {}
         for family in ["sparse"] if self.learning.sparse else families:
             for _ in range(_ROUNDS):
                 self.progress("choosing terms")
