@@ -1,122 +1,153 @@
 """A fit, as users hold it."""
 
 import os
+from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from sosdsl.algebra.layout import Layout
-from sosdsl.arrays import Floats
-from sosdsl.certify import checker
+from sosdsl.api.model import Model, public
+from sosdsl.arrays import Floats, Indices
 from sosdsl.certify.verdict import Verification
+from sosdsl.data.runs import Data
 from sosdsl.errors import Error
-from sosdsl.fit.result import Result
-from sosdsl.language.read import parse_model
+from sosdsl.fit.file import decoding, read_fit_file
 
 if TYPE_CHECKING:
-    from sosdsl.api.switched import SwitchedFit
-    from sosdsl.codegen.simulator import Simulator
+    from sosdsl.api.switched import Refuted
+    from sosdsl.codegen.runtime.model import Stop
 
 
-class Fit:
-    """Equations that obey their model's clauses, with the proof."""
+class Unproven(Error):
+    """A saved fit's certificates do not hold."""
 
-    def __init__(self, result: Result) -> None:
-        self.result = result
+    exit_status = 1
+
+
+class Fit(ABC):
+    """What `Model.fit` returns: a `FieldFit`, or for a `switched` model a `SwitchedFit`.
+
+    The main results of both are declared here, so that a type checker needs no `isinstance` to read them.
+    """
+
+    model: Model
+    data: Data
+
+    stderr: dict[str, float]
+    flags: dict[str, str]
+    misfit: dict[str, float]
+    noise: dict[str, float]
+    initial: list[dict[str, float]]
+    doubts: tuple[str, ...]
+
+    if TYPE_CHECKING:
+
+        @property
+        def equations(self) -> dict[str, sp.Expr]: ...
+        @property
+        def functions(self) -> dict[str, sp.Expr]: ...
+        @property
+        def params(self) -> dict[str, float]: ...
+
+    matrices: Floats
+    modes: Indices
 
     @property
-    def equations(self) -> dict[str, sp.Expr]:
-        """The right side for each state, in the user's units."""
-        return dict(self.result.equations)
+    def states(self) -> tuple[str, ...]:
+        return tuple(state.name for state in self.model.states)
 
     @property
-    def functions(self) -> dict[str, sp.Expr]:
-        """Each potential, and each `let` that holds a `poly`."""
-        return dict(self.result.functions)
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(signal.name for signal in self.model.inputs)
 
     @property
-    def params(self) -> dict[str, float]:
-        return dict(self.result.params)
+    @abstractmethod
+    def notes(self) -> tuple[str, ...]:
+        """What was chosen, and what is worth knowing about the data and the clauses."""
 
-    @property
-    def stderr(self) -> dict[str, float]:
-        """The standard error of each of `params`; infinite where the data do not identify it."""
-        return dict(self.result.estimate.stderr)
-
-    @property
-    def initial(self) -> list[dict[str, float]]:
-        """Each run's fitted start."""
-        return [dict(start) for start in self.result.estimate.initial]
-
-    @cached_property
-    def _simulator(self) -> "Simulator":
-        from sosdsl.codegen.simulator import Simulator
-
-        return Simulator(self.result.dynamics)
-
+    @abstractmethod
     def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Floats:
         """The right sides at one point, (n,), or at many, (k, n)."""
-        return self._simulator.f(x, u)
 
+    @abstractmethod
     def jacobian(self, x: ArrayLike, u: ArrayLike | None = None) -> Floats:
-        return self._simulator.jacobian(x, u)
+        """The derivatives of `f` by the states: (n, n), or (k, n, n)."""
 
+    @abstractmethod
     def simulate(
-        self,
-        x0: ArrayLike,
-        t: ArrayLike,
-        u: ArrayLike | None = None,
-        rtol: float = 1e-8,
-        atol: float | None = None,
+        self, x0: ArrayLike, t: ArrayLike, u: ArrayLike | None = None, *args: Any, **options: Any
     ) -> Floats:
         """The states at the times `t`, from one start or many at `t[0]`. `u` has a row for each time."""
-        return self._simulator.simulate(x0, t, u, rtol, atol)
 
+    @abstractmethod
+    def run(
+        self, x0: ArrayLike, t: ArrayLike, u: ArrayLike | None = None, *args: Any, **options: Any
+    ) -> tuple[Floats, list["Stop"]]:
+        """As `simulate`, but returns the trajectories that blew up instead of warning of them."""
+
+    @abstractmethod
     def score(self, data: object = None) -> float:
         """The mean R² of the runs, each simulated from its first row; by default, of those fitted."""
-        from sosdsl.data.read import read_data
-        from sosdsl.learn.score import score
 
-        return score(self.result, self.result.data if data is None else read_data(self.result.model, data))
-
+    @abstractmethod
     def verify(self) -> Verification:
         """Rebuilds the conditions from the model's text, and checks the certificates exactly."""
-        layout, proof = self.result.layout, self.result.proof
-        if not proof.verification.ok:
-            return proof.verification
-        model = parse_model(layout.model.text, layout.model.file)
-        return checker.verify(
-            Layout(model, layout.scaling, layout.degree), proof.coefficients, proof.certificates
-        )
 
+    @abstractmethod
     def save(self, path: str | os.PathLike[str]) -> None:
-        from sosdsl.fit.storage import save_result
+        """Writes the fit file."""
 
-        save_result(path, self.result)
+    @abstractmethod
+    def source(self) -> str:
+        """The text of the Numba module."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """The results as plain data."""
+
+    @cached_property
+    def verification(self) -> Verification:
+        """The outcome of the first check."""
+        return self.verify()
+
+    def require_proof(self) -> None:
+        if not self.verification.ok:
+            failed = [str(clause) for clause in self.verification.clauses if clause.verdict == "unproven"]
+            raise Unproven("\n  ".join(["this fit's certificates do not hold:", *failed]))
 
     def compile(self, path: str | os.PathLike[str]) -> ModuleType:
         """Writes the Numba module, and returns it imported."""
-        from sosdsl.codegen.module import module_source, write_module
+        from sosdsl.codegen.module import write_module
 
-        verification = self.result.proof.verification
-        if not verification.ok:
-            raise Error(f"this fit's certificates do not hold:\n{verification}")
-        heading = "\n".join(f"{name}' = {rate}" for name, rate in self.equations.items())
-        return write_module(path, module_source(self.result.dynamics, f"{heading}\n\n{verification}"))
+        self.require_proof()
+        return write_module(path, self.source())
 
 
-def load_fit(path: str | os.PathLike[str]) -> "Fit | SwitchedFit":
-    """Opens a saved fit. Its certificates are checked on the way: see `verify` for the outcome."""
-    from sosdsl.fit.file import decoding, read_fit_file
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Opens a saved fit. If its certificates fail, `verify` says which, and it refuses to be used.
+
+    A file that holds the refutation of a switched model raises that `Infeasible` again.
+    """
+    opened = open_fit(path)
+    if isinstance(opened, Fit):
+        return opened
+    verification = opened.verify()
+    raise opened if verification.ok else Unproven(f"{path} holds a refutation that fails:\n  {verification}")
+
+
+def open_fit(path: str | os.PathLike[str]) -> "Fit | Refuted":
+    stored = read_fit_file(path)
+    stored = replace(stored, model=public(stored.model))
+    if stored.model.switched:
+        from sosdsl.api.switched import load_switched
+
+        with decoding(path):
+            return load_switched(stored)
+    from sosdsl.api.field import FieldFit
     from sosdsl.fit.storage import load_result
 
-    stored = read_fit_file(path)
-    if not stored.model.switched:
-        return Fit(load_result(path, stored))
-    from sosdsl.api.switched import load_switched
-
-    with decoding(path):
-        return load_switched(stored)
+    return FieldFit(load_result(path, stored))

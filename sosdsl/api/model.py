@@ -10,7 +10,6 @@ from sosdsl.language import model as language
 
 if TYPE_CHECKING:
     from sosdsl.api.fit import Fit
-    from sosdsl.api.switched import SwitchedFit
 
 
 class Model(language.Model):
@@ -18,11 +17,11 @@ class Model(language.Model):
 
     def extend(self, text: str) -> "Model":
         """A new model with these statements added."""
-        return _public(edit.extended(self, text))
+        return public(edit.extended(self, text))
 
     def without(self, *clauses: str) -> "Model":
         """A new model without the clauses that have these labels or texts."""
-        return _public(edit.without(self, *clauses))
+        return public(edit.without(self, *clauses))
 
     def fit(
         self,
@@ -31,7 +30,7 @@ class Model(language.Model):
         solver: str | None = None,
         time_limit: float | None = None,
         progress: Callable[[str], None] | None = None,
-    ) -> "Fit | SwitchedFit":
+    ) -> "Fit":
         """Learns the unknowns, and proves every clause.
 
         `data` is a path, a DataFrame, a dict of columns or a list of these; by default, the model's `data`
@@ -46,10 +45,10 @@ class Model(language.Model):
             from sosdsl.api.switched import fit_switched
 
             return fit_switched(self, runs, deadline, solver)
-        from sosdsl.api.fit import Fit
+        from sosdsl.api.field import FieldFit
         from sosdsl.learn.driver import learn
 
-        return Fit(learn(self, runs, solver=solver, deadline=deadline, progress=progress))
+        return FieldFit(learn(self, runs, solver=solver, deadline=deadline, progress=progress))
 
     def __repr__(self) -> str:
         states = ", ".join(state.name for state in self.states)
@@ -58,13 +57,13 @@ class Model(language.Model):
 
 def load(path: str | os.PathLike[str], /, **keywords: object) -> Model:
     """Reads a .dyn file. A keyword sets a `const`, or binds a name to a SymPy expression."""
-    return _public(read.load_model(path, keywords))
+    return public(read.load_model(path, keywords))
 
 
 def parse(text: str, /, **keywords: object) -> Model:
     """Reads a model from its text, with keywords as in `load`."""
-    return _public(read.parse_model(text, keywords=keywords))
+    return public(read.parse_model(text, keywords=keywords))
 
 
-def _public(model: language.Model) -> Model:
-    return Model(**vars(model))
+def public(model: language.Model) -> Model:
+    return model if isinstance(model, Model) else Model(**vars(model))

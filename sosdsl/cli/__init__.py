@@ -1,0 +1,5 @@
+"""The `sosdsl` command."""
+
+from sosdsl.cli.program import main
+
+__all__ = ["main"]

@@ -1,0 +1,84 @@
+"""Opening a command's file, once it is clear that the output can be written and would destroy no input."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from sosdsl.api.fit import Fit, Unproven, load_fit
+from sosdsl.api.model import Model, load
+from sosdsl.certify.verdict import Verification
+from sosdsl.cli import console
+from sosdsl.errors import Error
+
+
+def is_model(path: str) -> bool:
+    return Path(path).suffix.lower() == ".dyn"
+
+
+def open_model(arguments: Namespace) -> Model:
+    if Path(arguments.file).suffix.lower() in (".json", ".csv", ".tsv", ".xlsx"):
+        raise Error(
+            f"`sosdsl {arguments.command}` takes a model, a .dyn file, and {arguments.file} is not one"
+        )
+    model = load(arguments.file)
+    _guard_output(arguments, model)
+    return model
+
+
+def fit_model(arguments: Namespace) -> Fit:
+    with console.progress("fitting") as tell:
+        model = open_model(arguments)
+        return model.fit(
+            arguments.data, solver=arguments.solver, time_limit=arguments.time_limit, progress=tell
+        )
+
+
+def proven_fit(arguments: Namespace) -> Fit:
+    """The saved fit, or a new one of the model. Its doubts are told here, since it will not be printed."""
+    if is_model(arguments.file):
+        fit = fit_model(arguments)
+    else:
+        fit = load_fit(arguments.file)
+        _guard_output(arguments, fit.model)
+        fit.verification = verification_of(fit, arguments)
+    try:
+        fit.require_proof()
+    except Unproven as error:
+        raise Unproven(f"{arguments.file}: {error.message}") from None
+    for doubt in () if fit.model.switched else fit.doubts:
+        console.complain(f"WARNING: {doubt}")
+    return fit
+
+
+def verification_of(opened: object, arguments: Namespace) -> Verification:
+    """`--data` beside a fit file serves only a switched fit, whose claim is about the data."""
+    if isinstance(opened, Fit) and not opened.model.switched:
+        if arguments.data:
+            raise Error(f"{arguments.file} is fitted already; to fit other data, give the .dyn file")
+        return opened.verification
+    from sosdsl.api.switched import Refuted, SwitchedFit
+
+    assert isinstance(opened, SwitchedFit | Refuted)
+    return opened.verify(arguments.data)
+
+
+def _guard_output(arguments: Namespace, model: Model) -> None:
+    if arguments.output is None:
+        return
+    output = Path(arguments.output)
+    tables = [model.folder / table.path for table in model.tables]
+    inputs = [
+        Path(each) for each in (arguments.file, arguments.input, *(arguments.data or ()), *tables) if each
+    ]
+    try:
+        if output.is_dir():
+            raise Error(f"cannot write {output}: it is a folder")
+        if not output.parent.is_dir():
+            raise Error(f"cannot write {output}: there is no folder {output.parent}")
+        if not output.is_file():
+            return
+        # A fit file may have been saved far from its model, so its tables are known by their names too.
+        is_table = not is_model(arguments.file) and output.name in {table.name for table in tables}
+        if is_table or is_model(arguments.output) or any(p.exists() and output.samefile(p) for p in inputs):
+            raise Error(f"{output} is an input, and would be overwritten; choose another name after -o")
+    except OSError as error:
+        raise Error(f"cannot write {output}: {error.strerror}") from None

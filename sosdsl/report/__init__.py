@@ -1,0 +1,1 @@
+"""Models and fits as text, typeset mathematics, plots and pages."""

@@ -1,0 +1,73 @@
+"""How the parts of a formula are spelt: as .dyn text, in HTML and in LaTeX."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_NAMES = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+}
+_COMMANDS = {letter: name.lower() if letter.islower() else name.title() for letter, name in _NAMES.items()}
+_GREEK = {name: letter for letter, name in _COMMANDS.items()}
+_LATEX_ESCAPES = str.maketrans({sign: f"\\{sign}" for sign in "_#$%&{}"})
+_INDEXED = re.compile(r"(.+?)(?:\[(.*)\]|(\d+))?")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The strings are templates for `str.format`, but for `minus` and `times`."""
+
+    name: Callable[[str], str]
+    minus: str
+    times: str
+    power: str
+    scientific: str
+    brackets: str
+    quotient: str
+    call: str
+    prime: str
+    stacks: bool  # exponents are raised, so they need no brackets
+
+
+def _split(name: str) -> tuple[str, str]:
+    """The stem, and the index or the closing digits."""
+    match = _INDEXED.fullmatch(name)
+    return (match[1], match[2] or match[3] or "") if match else (name, "")
+
+
+def _html_name(name: str) -> str:
+    stem, index = map(html.escape, _split(name))
+    return f"<var>{_GREEK.get(stem, stem)}</var>" + (f"<sub>{index}</sub>" if index else "")
+
+
+def _latex_name(name: str) -> str:
+    stem, index = _split(name)
+    stem = _COMMANDS.get(stem, stem)
+    if stem in _GREEK:
+        stem = f"{{\\{stem}}}"
+    elif len(stem) > 1:
+        stem = f"\\mathit{{{stem.translate(_LATEX_ESCAPES)}}}"
+    else:
+        stem = stem.translate(_LATEX_ESCAPES)
+    return stem + (f"_{{{index}}}" if index else "")
+
+
+PLAIN = Notation(str, "-", "*", "{}^{}", "{}e{}", "({})", "{}/{}", "{}({})", "{}'", stacks=False)
+HTML = Notation(
+    _html_name, "−", "\u2009", "{}<sup>{}</sup>", "{}×10<sup>{}</sup>", "({})", "{}/{}", "{}({})", "{}′", True
+)
+LATEX = Notation(
+    _latex_name,
+    "-",
+    r"\,",
+    "{{{}}}^{{{}}}",
+    r"{}\times 10^{{{}}}",
+    r"\left({}\right)",
+    r"\frac{{{}}}{{{}}}",
+    r"\operatorname{{{}}}\left({}\right)",
+    "{{{}}}'",
+    stacks=True,
+)
