@@ -1,5 +1,6 @@
 """Which header holds which quantity."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,10 @@ class Role:
     def name(self) -> str:
         return self.key.strip("<>")
 
+    @property
+    def is_rate(self) -> bool:
+        return self.key.endswith("'")
+
 
 class Roles:
     """The columns that a model looks for. With `strict`, every header in the mapping must be there."""
@@ -39,11 +44,15 @@ class Roles:
         keys = [*states, *(signal.name for signal in model.inputs), *(f"{state}'" for state in states)]
         self.strict = strict
         self.all = [Role(key, mapping.get(key), (key,)) for key in keys]
+        self.needed = [role for role in self.all if not role.is_rate]
         self.all.append(Role(TIME, mapping.get(free[0]) if free else None, tuple(free)))
         if "run" not in names:
             self.all.append(Role(RUN, mapping.get("run"), ("run",)))
         self._keys = {
-            loose(header): role.key for role in self.all for header in (*role.usual, role.mapped) if header
+            loose(header): role.key
+            for role in reversed(self.all)
+            for header in (*role.usual, role.mapped)
+            if header
         }
 
     def named_by(self, cells: Sequence[str]) -> dict[str, int]:
@@ -51,21 +60,31 @@ class Roles:
         return {key: k for k, cell in enumerate(cells) if (key := self._keys.get(loose(cell)))}
 
     def find(self, headers: Sequence[str], table: str) -> dict[str, int]:
+        """The position of each role's column. One column can be both a state and another state's rate."""
+        values = self._place([role for role in self.all if not role.is_rate], headers, table)
+        return values | self._place([role for role in self.all if role.is_rate], headers, table)
+
+    def _place(self, roles: list[Role], headers: Sequence[str], table: str) -> dict[str, int]:
         """Mapped headers are placed first, and exact spellings before loose ones."""
         found: dict[str, int] = {}
         for mapped, spelling in ((True, str.strip), (True, loose), (False, str.strip), (False, loose)):
-            left = {k: spelling(header) for k, header in enumerate(headers) if k not in found.values()}
+            taken = set(found.values())
+            left: dict[str, list[int]] = {}
+            for k, header in enumerate(headers):
+                if k not in taken:
+                    left.setdefault(spelling(header), []).append(k)
             claims: dict[int, Role] = {}
-            for role in self.all:
+            for role in roles:
                 if role.key in found or (mapped and role.mapped is None):
                     continue
                 if role.mapped is not None and not mapped and self.strict:
                     raise missing(role.name, role.mapped, headers, table)
                 wanted = {spelling(header) for header in ([role.mapped or ""] if mapped else role.usual)}
-                places = [k for k, header in left.items() if header in wanted]
+                places = sorted(k for header in wanted for k in left.get(header, ()))
                 if len(places) > 1:
                     both = " and ".join(f"`{headers[k]}` (column {k + 1})" for k in places[:2])
-                    raise Error(f"{table}: both {both} could hold `{role.name}`; rename one or choose one")
+                    advice = "rename one, or name the right one on the `data` line"
+                    raise Error(f"{table}: both {both} could hold `{role.name}`; {advice}")
                 if places:
                     rival = claims.setdefault(places[0], role)
                     if rival is not role:
@@ -75,6 +94,7 @@ class Roles:
         return found
 
 
+@functools.lru_cache(maxsize=4096)
 def loose(header: str) -> str:
     """Without letter case, blanks and brackets, so that `X 1` finds `x[1]`."""
     plain = unicodedata.normalize("NFKC", header).replace("′", "'").replace("’", "'")

@@ -21,6 +21,7 @@ CHARACTERS = 300_000_000
 WORKBOOK_CELLS = 20_000_000
 TITLE_ROWS = 200  # the header is among the first so many
 
+_USUAL_TITLE_ROWS = 5
 _SEPARATORS = (",", ";", "\t", "|", " ")  # the first wins a tie
 _COMMENT = re.compile(r"\s*(#|%|//)+\s*")
 _NUMERIC = re.compile(r"\s*[-+−]?[.,]?\d")
@@ -46,26 +47,18 @@ def from_file(path: Path, name: str, roles: Roles) -> Sheet:
 def _from_text(text: str, name: str, roles: Roles) -> Sheet:
     lines = io.StringIO(text)
     top = list(itertools.islice(lines, TITLE_ROWS))
-    searched = top[: _past_header(top)]
-    tops = {each: list(_split(searched, each, name, strict=False)) for each in _SEPARATORS}
-    best = {each: _best_header(rows, roles) for each, rows in tops.items()}
-    separator = max(_SEPARATORS, key=lambda each: best[each][0])
-    score, position = best[separator]
+    for searched in (top[:_USUAL_TITLE_ROWS], top):
+        tops = {each: list(_split(searched, each, name, strict=False)) for each in _SEPARATORS}
+        best = {each: _best_header(rows, roles) for each, rows in tops.items()}
+        separator = max(_SEPARATORS, key=lambda each: best[each][0])
+        score, position = best[separator]
+        if score[0] and score[1] >= len(roles.needed):
+            break
     if not score[1]:
         raise _no_header(name, roles, top)
     line, headers = tops[separator][position]
     rows = _split(itertools.chain(top[line:], lines), separator, name, strict=True, skipped=line)
     return _sheet(name, headers, rows, separator)
-
-
-def _past_header(top: list[str]) -> int:
-    """How many lines are worth searching: the header is not below a long stretch of rows of numbers."""
-    stretch = 0
-    for count, line in enumerate(top, start=1):
-        stretch = stretch + 1 if _NUMERIC.match(line) else 0
-        if stretch == 10:
-            return count
-    return len(top)
 
 
 def _split(lines: Iterable[str], separator: str, name: str, strict: bool, skipped: int = 0) -> Iterator[Row]:
@@ -172,6 +165,10 @@ def _sheet(name: str, headers: list[str], rows: Iterable[Row], separator: str | 
             row = (row + [""] * width)[:width]
         cells += row
         lines.append(line)
+    if named < width and separator == ",":  # a decimal comma would push digits under a trailing separator
+        for line, cell in zip(lines, cells[named::width], strict=True):
+            if cell.isdigit():
+                raise Error(f"{name}, row {line}: {_misfit(named + 1, named, separator)}")
     return Sheet(name, headers, lambda k: cells[k::width], lines, separator)
 
 
@@ -189,7 +186,7 @@ def _no_header(name: str, roles: Roles, lines: list[str]) -> Error:
     first = next((line.strip() for line in lines if line.strip() and not _COMMENT.match(line)), None)
     if first is None:
         return Error(f"{name} is empty")
-    wanted = [role.mapped or role.name for role in roles.all if role.key[-1] not in "'>"]
+    wanted = [role.mapped or role.name for role in roles.needed]
     return Error(
         f"{name} has no header row that names {listed(wanted)}; it starts with `{first[:80]}`. "
         f'Add a header, or name the columns on the `data` line, as in {{{roles.all[0].name}: "header"}}'

@@ -88,10 +88,10 @@ def _readings(sheet: Sheet, column: int, cells: Cells) -> dict[str, Floats]:
 
 def _floats(cells: list[str]) -> Floats | None:
     try:
-        return np.array([cell or "nan" for cell in cells], dtype=np.float64)
+        return np.fromiter(map(float, cells), np.float64, len(cells))
     except ValueError:
         try:
-            return np.array(["nan" if is_missing(cell) else cell for cell in cells], dtype=np.float64)
+            return np.array([np.nan if is_missing(cell) else float(cell) for cell in cells])
         except ValueError:
             return None
 
@@ -135,4 +135,4 @@ def _usual_mark(sheet: Sheet, column: int, readings: dict[str, Floats]) -> str:
 
 
 def _tidy(cell: str) -> str:
-    return cell.strip().replace("−", "-")
+    return cell.strip().replace("−", "-").replace("．", ".")

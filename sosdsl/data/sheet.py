@@ -54,7 +54,8 @@ def from_mapping(columns: Mapping[Any, Any], name: str) -> Sheet:
 def _from_columns(name: str, headers: list[str], columns: list[Any]) -> Sheet:
     def column(k: int) -> Cells:
         try:
-            cells = np.asarray(columns[k])
+            zoned = getattr(getattr(columns[k], "dtype", None), "tz", None)  # would become slow objects
+            cells = np.asarray(columns[k], dtype="datetime64[ns]" if zoned else None)
         except ValueError:
             cells = np.empty(())
         if cells.ndim != 1:

@@ -1,5 +1,6 @@
 """A sheet's columns as arrays in the model's order, before its rows are sorted into runs."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from sosdsl.data.numbers import read_numbers
 from sosdsl.data.sheet import Cells, Sheet
 from sosdsl.data.times import read_dates
 from sosdsl.errors import Error
+from sosdsl.language.hints import counted
 from sosdsl.language.model import Model
 
 
@@ -76,7 +78,9 @@ def _row_count(sheet: Sheet, found: dict[str, int], cells: dict[str, Cells]) -> 
     (first, count), *others = ((sheet.headers[found[key]], len(each)) for key, each in cells.items())
     for header, length in others:
         if length != count:
-            raise Error(f"{sheet.name}: column `{first}` has {count:,} values, but `{header}` has {length:,}")
+            raise Error(
+                f"{sheet.name}: column `{first}` has {counted(count, 'value')}, but `{header}` has {length:,}"
+            )
     if not count:
         raise Error(f"{sheet.name} has a header but no rows")
     return count
@@ -97,7 +101,8 @@ def _labels(cells: Cells) -> tuple[Indices, list[str]]:
     numbers: dict[str, int] = {}
     codes = {}
     for head in dict.fromkeys(heads.tolist()):
-        label = str(int(head) if isinstance(head, float) and head.is_integer() else head).strip()
+        text = str(int(head) if isinstance(head, float) and head.is_integer() else head)
+        label = " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
         if label not in ("", "nan", "NaT", "<NA>"):
             codes[head] = numbers.setdefault(label, len(numbers))
     runs = np.array([codes.get(head, -1) for head in heads.tolist()], dtype=np.intp)

@@ -15,7 +15,10 @@ FUNCTIONS = ("sin", "cos", "tanh", "exp", "log", "sqrt")
 
 _LONG_NUMBER = "a number has too many digits"
 _HIGH_DEGREE = "the degree of this expression is too high"
-_LARGEST = 10**limits.DIGITS
+_LONGEST = 10**limits.DIGITS
+_LONGEST_SUM = _LONGEST**5
+_LARGEST = 10**limits.MAGNITUDE
+_EXTREME = "a number is too large or too small; for its power of ten"
 _TRIAL_DIVISORS = 2**15  # as far as SymPy itself looks for factors under a root
 
 
@@ -32,7 +35,7 @@ def number(text: str) -> sp.Rational:
     limits.require(len(text), limits.DIGITS, _LONG_NUMBER)
     if mantissa.isdigit() and not exponent:
         return sp.Integer(int(text))
-    limits.require(abs(int(exponent or 0)), limits.DIGITS, _LONG_NUMBER)
+    limits.require(abs(int(exponent or 0)), limits.MAGNITUDE, _EXTREME)
     return sp.Rational(*Fraction(f"{mantissa}e{exponent or 0}").as_integer_ratio())
 
 
@@ -65,9 +68,19 @@ class Arithmetic:
             return sp.Pow(base, exponent)
         # Prime by prime: SymPy would write 12^0.731 as the 1000th root of a 500-digit number.
         scale, rest = base.as_coeff_Mul()
+        digits = math.log10(max(abs(scale.p), scale.q))
+        limits.require(digits, limits.ROOT_DIGITS, "a number under a root has too many digits")
         primes = sp.factorrat(abs(scale), limit=_TRIAL_DIVISORS)
         roots = [sp.Pow(prime, count * exponent) for prime, count in primes.items()]
         return sp.Mul(*roots, sp.Pow(rest if scale > 0 else -rest, exponent))
+
+    def total(self, terms: list[sp.Expr]) -> sp.Expr:
+        common = 1  # adding fractions takes time that grows with their common denominator
+        for denominator in {term.as_coeff_Mul()[0].q for term in terms}:
+            common = math.lcm(common, denominator)
+            if common > _LONGEST_SUM:
+                raise limits.exceeded(limits.DIGITS, _LONG_NUMBER)
+        return sp.Add(*terms)
 
     def apply(self, function: str, argument: sp.Expr) -> sp.Expr:
         if function == "sqrt":
@@ -101,8 +114,11 @@ class Arithmetic:
         if expression.is_Symbol:
             return Measure(1, 0, 1, 1, None)
         if expression.is_Rational:
-            if max(abs(expression.p), expression.q) > _LARGEST:
-                limits.require(math.inf, limits.DIGITS, _LONG_NUMBER)
+            top, bottom = abs(expression.p), expression.q
+            if max(top, bottom) > _LONGEST:
+                raise limits.exceeded(limits.DIGITS, _LONG_NUMBER)
+            if top > bottom * _LARGEST or bottom > top * _LARGEST > 0:
+                raise limits.exceeded(limits.MAGNITUDE, _EXTREME)
             return Measure(1, 0, 0, 1, expression.p / expression.q)
         if expression.is_NumberSymbol:
             return Measure(1, 0, 0, 1, float(expression))
@@ -117,18 +133,22 @@ class Arithmetic:
         elif expression.is_Mul:
             degree, terms = sum(degrees), math.prod(counts)
         elif expression.is_Pow and values[1] is not None:
+            if expression.exp.is_Rational:
+                limits.require(
+                    math.log10(expression.exp.q), limits.ROOT_DIGITS, "an exponent has too many digits"
+                )
             degree *= abs(values[1])
-            times = int(min(abs(values[1]), limits.TERMS))
-            terms = math.comb(counts[0] + times - 1, times) if times <= limits.DEGREE else counts[0] ** 30
+            times = int(min(abs(values[1]), limits.TERMS + 1))
+            terms = math.comb(counts[0] + times - 1, min(times, counts[0] - 1, limits.DEGREE))
         limits.require(size, limits.SIZE, "written out, this expression has too many operations")
         limits.require(depth, limits.NESTING, "written out, this expression is nested too deeply")
         limits.require(degree, limits.DEGREE, _HIGH_DEGREE)
+        value = None if unknown or None in values else _value(expression, values)
         if terms > limits.TERMS:
             letters = len(expression.atoms(sp.Symbol, sp.Function, Unknown))
             terms = math.comb(letters + math.ceil(degree), letters) if letters else terms
             limits.require(terms, limits.TERMS, "multiplied out, this expression has too many terms")
-        constant = not unknown and None not in values
-        return Measure(size, depth, degree, terms, _value(expression, values) if constant else None)
+        return Measure(size, depth, degree, terms, value)
 
 
 def _coefficients(base: sp.Expr) -> list[sp.Rational]:
@@ -145,5 +165,5 @@ def _value(expression: sp.Expr, values: tuple[float, ...]) -> float:
     except ValueError:
         raise Error("this is not a real number") from None
     if not abs(value) <= _LARGEST:
-        limits.require(math.inf, limits.DIGITS, _LONG_NUMBER)
+        raise limits.exceeded(limits.MAGNITUDE, _EXTREME)
     return value

@@ -31,7 +31,6 @@ def build_model(source: Source, folder: Path) -> Model:
     if switched:
         _check_switched(scope, lines)
     claims = [] if switched else _set_equations(scope, lines)
-    limits.require(len(claims), limits.CLAUSES, f"{source.file} has too many clauses")
     defined = {
         entry.name: scope.names.value(entry, entry.node) for entry in scope.names.of_kind(*_DEFINITIONS)
     }
@@ -76,10 +75,13 @@ def _declare(scope: Scope, statements: list[Wrapped]) -> Lines:
         return 2 if statement.node.data in _VARIABLES else 3
 
     lines: Lines = defaultdict(list)
-    count = 0
+    count = total = 0
     for statement in sorted(statements, key=stage):
         kind = str(statement.node.data)
-        for line in statement.unroll(scope):
+        unrolled = statement.unroll(scope)
+        total += len(unrolled)
+        limits.require(total, limits.STATEMENTS, "too many statements", scope.source.span(statement.node))
+        for line in unrolled:
             lines[kind].append(line)
             if kind in _DEFINITIONS:
                 _define(scope, line)

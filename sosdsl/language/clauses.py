@@ -33,7 +33,8 @@ def read_clause(scope: Scope, line: Line) -> model.Clause:
         else:
             raise scope.error("`at` goes with a relation, as in `x' = 1 at (0, 1)`", qualifier)
     span = scope.source.span(line.node)
-    return model.Clause(statement, clause_text(scope, line), span, line.label, on, within)
+    of_pass = tuple((name, int(value)) for name, value in indices.items())
+    return model.Clause(statement, clause_text(scope, line), span, line.label, on, within, of_pass)
 
 
 def _relation(scope: Scope, claim: Node, indices: Indices) -> model.Statement:

@@ -12,7 +12,8 @@ def extended(model: Model, text: str) -> Model:
     """The model with more statements."""
     if not isinstance(text, str):
         raise Error(f"a model is extended by text, not by {type(text).__name__}")
-    return parse_model(f"{model.text.removesuffix(chr(10))}\n{text}\n", model.file, model.folder)
+    lines = [part.removesuffix("\n") for part in (model.text, text)]
+    return parse_model("\n".join(lines) + "\n", model.file, model.folder)
 
 
 def without(model: Model, *names: str) -> Model:
@@ -26,18 +27,19 @@ def without(model: Model, *names: str) -> Model:
     text = source.text
     for statement in reversed(source.statements):
         wrapped = unwrap(source, statement)
-        clauses = by_line.get(wrapped.node.meta.line, []) if wrapped.node.data == "clause" else []
-        whole = {
-            _squeezed(each) for each in (wrapped.label or "#", *_spellings(source, statement, wrapped.node))
-        }
-        whole = whole & wanted.keys() if clauses else set()
-        passes = {_squeezed(clause.text) for clause in clauses} & wanted.keys()
-        if whole or passes:
-            found |= whole | passes
+        clauses = by_line.get(wrapped.node.meta.line)
+        if clauses is None:
+            continue
+        spellings = (source.typed(statement), source.typed(wrapped.node), *filter(None, [wrapped.label]))
+        whole = wanted.keys() & map(_squeezed, spellings)
+        passes = [clause for clause in clauses if _squeezed(clause.text) in wanted]
+        found |= whole | {_squeezed(clause.text) for clause in passes}
+        if whole or len(passes) == len(clauses):
             start, end = extent(statement)
-            kept = [] if whole else [clause for clause in clauses if _squeezed(clause.text) not in passes]
             text = text[:start] + "\n" * text.count("\n", start, end) + text[end:]
-            text = _with_passes(text, kept)
+        elif passes:
+            end = extent(wrapped.loops[-1])[1]
+            text = text[:end] + _skipping(wrapped.loops[-1], passes) + text[end:]
     for squeezed, name in wanted.items():
         if squeezed not in found:
             known = [each for clause in model.clauses for each in (clause.name, clause.text)]
@@ -45,16 +47,11 @@ def without(model: Model, *names: str) -> Model:
     return parse_model(text, model.file, model.folder)
 
 
-def _spellings(source: Source, statement: Node, clause: Node) -> tuple[str, str]:
-    return source.typed(statement), source.typed(clause)
-
-
-def _with_passes(text: str, clauses: list[Clause]) -> str:
-    """What is left of a loop goes at the end, one pass on each line. Labels get a number to stay distinct."""
-    for number, clause in enumerate(clauses, start=1):
-        text += "" if text.endswith("\n") else "\n"
-        text += f"{clause.label}_{number}: {clause.text}\n" if clause.label else f"{clause.text}\n"
-    return text
+def _skipping(loop: Node, passes: list[Clause]) -> str:
+    """More conditions for a loop, which only these passes fail."""
+    distances = (" + ".join(f"({name} - {value})^2" for name, value in each.indices) for each in passes)
+    opening = " if " if loop.children[-1].data == "index" else " and "
+    return opening + " and ".join(f"{distance} > 0" for distance in distances)
 
 
 def _squeezed(text: str) -> str:

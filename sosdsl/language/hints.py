@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from lark import Token
 
+MISSPELT = 0.75  # how like a keyword a word must be to pass for it
+
 _MEANINGS = {
     "NAME": "a name",
     "NUMBER": "a number",
@@ -32,10 +34,10 @@ _STRAY = {
 }
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A suggestion to end a message with, or nothing."""
     by_folded = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(word.casefold()[:100], by_folded, n=1)
+    close = difflib.get_close_matches(word.casefold()[:100], by_folded, n=1, cutoff=likeness)
     return f"; did you mean `{by_folded[close[0]]}`?" if close else ""
 
 
@@ -55,12 +57,10 @@ def stray(character: str) -> str:
 
 def unexpected(token: Token, line: list[Token], accepted: set[str], spellings: dict[str, str]) -> str:
     """`line` holds the statement's tokens before `token`; `spellings` gives the text of fixed terminals."""
-    keywords = [word for word in spellings.values() if word.isalpha()]
     ended = token.type in ("_NEWLINE", "$END")
-    if len(line) == 1 and line[0].type == "NAME" and (hint := nearest(line[0], keywords)):
-        return f"`{line[0]}` does not start a statement{hint}"
     if token.type == "NAME" and line and line[-1].type in _ENDS_VALUE:
-        if hint := nearest(token, (spellings[kind] for kind in accepted if kind in spellings)):
+        apart = token.start_pos != line[-1].end_pos
+        if apart and (hint := nearest(token, (spellings.get(kind, "") for kind in accepted), MISSPELT)):
             return f"unexpected `{token}`{hint}"
         if "TIMES" in accepted:
             return f"a product needs its `*`: write `{line[-1]}*{token}`"

@@ -1,5 +1,6 @@
 """Values given from Python, written into the model's text."""
 
+import math
 import numbers
 import re
 from collections.abc import Mapping
@@ -9,8 +10,10 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from sosdsl.errors import Error
+from sosdsl.language import limits
 from sosdsl.language.arithmetic import FUNCTIONS
 from sosdsl.language.hints import nearest, one_of
+from sosdsl.language.names import potential_name
 from sosdsl.language.scope import word
 from sosdsl.language.syntax import Source, extent
 
@@ -34,7 +37,7 @@ class _Printer(StrPrinter):
 def with_keywords(source: Source, keywords: Mapping[str, object]) -> str:
     """A const or a let gets the new value in place, and any other name a new last line."""
     values = {name: _expression(name, value) for name, value in keywords.items()}
-    used = {str(part) for each in source.statements for part in each.scan_values(lambda part: True)}
+    used = _free_names(source)
     used |= {symbol.name for value in values.values() for symbol in value.atoms(sp.Symbol)}
     for name in values:
         if name not in used or not _SYMBOL.fullmatch(name):
@@ -58,6 +61,19 @@ def with_keywords(source: Source, keywords: Mapping[str, object]) -> str:
     return text
 
 
+def _free_names(source: Source) -> set[str]:
+    """The names that a value could stand for: not loop indices, column names or the keys of settings."""
+    nodes = [node for each in source.statements if each.data != "data" for node in each.iter_subtrees()]
+    keys = {id(node.children[0]) for node in nodes if node.data == "entry"}
+    names = {str(node.children[0]) for node in nodes if node.data == "name" and id(node) not in keys}
+    names |= {
+        name
+        for node in nodes
+        if node.data in ("gradient", "hamiltonian") and (name := potential_name(node)) in node.children
+    }
+    return names - {str(node.children[0]) for node in nodes if node.data == "index"}
+
+
 def _expression(name: str, value: object) -> sp.Expr:
     if isinstance(value, sp.Poly):
         value = value.as_expr()
@@ -66,10 +82,13 @@ def _expression(name: str, value: object) -> sp.Expr:
     elif isinstance(value, numbers.Rational) and not isinstance(value, bool):
         expression = sp.Rational(int(value.numerator), int(value.denominator))
     elif isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool):
-        expression = sp.Float(float(value))
+        expression = sp.Float(float(str(value)))  # by its text, so that a float32 0.1 stays 0.1
     else:
         raise Error(f"the keyword `{name}` takes a number or a SymPy expression, not {type(value).__name__}")
     for part in sp.preorder_traversal(expression):
+        if isinstance(part, sp.Rational):
+            digits = math.log10(max(abs(part.p), part.q))
+            limits.require(digits, limits.DIGITS, f"the keyword `{name}` has too many digits")
         if not _is_writable(part):
             raise Error(f"the keyword `{name}` holds `{part}`; use real numbers, names, {one_of(FUNCTIONS)}")
     return expression

@@ -24,7 +24,7 @@ class DynLexer(RegexLexer):
             (r"\.\.", Operator),
             (_PATTERNS["NUMBER"], Number),
             (words(("in", "within"), suffix=r"\b"), Keyword),  # a bracket or a sign may follow these
-            (words(tuple(keywords().values()), suffix=rf"\b(?!{AFTER_NAME})"), Keyword),
+            (words(tuple(keywords().values()), suffix=rf"\b(?![),]|{AFTER_NAME})"), Keyword),
             (words(CALLS, suffix=r"(?=\s*\()"), Name.Builtin),
             (_PATTERNS["NAME"], Name),
             (r"[][(){},:]", Punctuation),

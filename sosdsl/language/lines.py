@@ -47,6 +47,8 @@ def unwrap(source: Source, node: Node) -> Wrapped:
             raise source.error("a clause has one label at most", head)
     if label is not None and node.data != "clause":
         raise source.error("only a clause can have a label", label)
+    if loops and node.data == "data":
+        raise source.error("a `data` line cannot be repeated; list its files", loops[0])
     return Wrapped(node, tuple(loops), label)
 
 

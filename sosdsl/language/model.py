@@ -134,6 +134,7 @@ class Clause:
     label: str | None = None
     on: Region = field(default_factory=Region)
     within: sp.Expr = sp.S.Zero
+    indices: tuple[tuple[str, int], ...] = ()  # of this pass
 
     @property
     def name(self) -> str:

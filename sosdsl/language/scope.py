@@ -217,7 +217,7 @@ class Scope:
 
     def _total(self, terms: list[sp.Expr]) -> sp.Expr:
         self.spend(sum(len(term.args) for term in terms if term.is_Add))
-        return sp.Add(*terms)
+        return self.arithmetic.total(terms)
 
     def _product(self, node: Node, indices: Indices) -> sp.Expr:
         factors = [self.value(factor, indices) for factor in node.children[::2]]

@@ -110,7 +110,9 @@ def _initial(scope: Scope, lines: Lines) -> dict[sp.Symbol, sp.Expr]:
                 value = scope.substitute(value, starts)
                 if value.has(state):
                     raise scope.error(f"the start of `{state}` is given in terms of itself", node)
-                starts = {other: scope.substitute(old, {state: value}) for other, old in starts.items()}
+                for other, old in starts.items():
+                    if not old.is_Number:
+                        starts[other] = scope.substitute(old, {state: value})
                 starts[state] = value
     return starts
 

@@ -121,11 +121,15 @@ class Source:
         rest = self.text[extent(token)[0] :] if still_open and token.type != "$END" else ""
         if still_open and not _closes(rest, len(still_open)):
             return self.error(f"this `{still_open[0]}` is never closed", still_open[0])
+        if line and line[0].type == "NAME" and not _AFTER_NAME.match(self.text, extent(line[0])[1]):
+            starters = parser().parse_interactive("").choices().keys() & keywords().keys()
+            if hint := hints.nearest(line[0], (keywords()[kind] for kind in starters), hints.MISSPELT):
+                return self.error(f"`{line[0]}` does not start a statement{hint}", line[0])
         message = hints.unexpected(token, line, accepted, spellings())
         if token.type in ("_NEWLINE", "$END"):
             last = self.span(line[-1])
             return Error(message, self._span_at(last.line, last.column + last.width, 1))
-        return self.error(message, line[0] if "does not start" in message else token)
+        return self.error(message, token)
 
 
 def one_line(text: str) -> str:
