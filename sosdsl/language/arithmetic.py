@@ -40,10 +40,15 @@ def number(text: str) -> sp.Rational:
 
 
 class Arithmetic:
-    """One for each model, since it remembers what it has measured."""
+    """One for each model, since it remembers what it has measured and spent."""
 
     def __init__(self) -> None:
         self._measures: dict[sp.Expr, Measure] = {}
+        self._steps = 0
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        limits.require(self._steps, limits.STEPS, "the model takes too many operations to work out")
 
     def measure(self, expression: sp.Expr) -> Measure:
         """Raises if the expression is past a limit."""
@@ -70,6 +75,7 @@ class Arithmetic:
         scale, rest = base.as_coeff_Mul()
         digits = math.log10(max(abs(scale.p), scale.q))
         limits.require(digits, limits.ROOT_DIGITS, "a number under a root has too many digits")
+        self.spend(int(digits) ** 2 // 4)
         primes = sp.factorrat(abs(scale), limit=_TRIAL_DIVISORS)
         roots = [sp.Pow(prime, count * exponent) for prime, count in primes.items()]
         return sp.Mul(*roots, sp.Pow(rest if scale > 0 else -rest, exponent))
@@ -92,7 +98,8 @@ class Arithmetic:
             longest = max((max(abs(each.p), each.q) for each in argument.atoms(sp.Rational)), default=0)
             if longest > limits.DEGREE:
                 return sp.Mul(*map(self._exponential, sp.Add.make_args(argument)))
-        return getattr(sp, function)(argument)
+        # To simplify a function of a tanh, SymPy multiplies out its real and imaginary parts.
+        return getattr(sp, function)(argument, evaluate=value is not None or not argument.has(sp.tanh))
 
     def substitute(self, expression: sp.Expr, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
         if not expression.args:

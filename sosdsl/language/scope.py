@@ -44,12 +44,13 @@ class Scope:
         self.error = source.error
         self.names = Names(source)
         self.arithmetic = Arithmetic()
+        self.spend = self.arithmetic.spend
         self.states: tuple[sp.Symbol, ...] = ()
         self.inputs: tuple[sp.Symbol, ...] = ()
         self.equations: dict[sp.Symbol, Entry] = {}
         self.polys: list[Poly] = []
         self.discrete = False
-        self._depth = self._steps = self._passes = self._coefficients = 0
+        self._depth = self._passes = self._coefficients = 0
 
     def value_or_infinity(self, node: Node, indices: Indices) -> sp.Expr:
         self._depth += 1
@@ -94,10 +95,6 @@ class Scope:
             raise self.error("a degree cannot be negative", node)
         limits.require(degree, limit, f"degree {degree} is too high", self.source.span(node))
         return degree
-
-    def spend(self, steps: int) -> None:
-        self._steps += steps
-        limits.require(self._steps, limits.STEPS, "the model takes too many operations to work out")
 
     def members(self, node: Node, indices: Indices) -> list[str]:
         """The names that `x`, `x[2]` or `x[1..n, 1..n]` spells."""

@@ -31,6 +31,7 @@ def value(text, more=""):
         ("(x +  # a comment\n  y)", x + y),
         ("sum(i*j for i in 1..3, j in 1..i if i != j and j >= 1)", 2 + 3 + 6),
         ("sum(x for i in 1..0)", 0),
+        ("cos(tanh((x + y)^99))", sp.cos(sp.tanh((x + y) ** 99), evaluate=False)),
         ("mod(-1, 5)", 4),
         ("diff(x^3*y, x, x, y)", 6 * x),
     ],
