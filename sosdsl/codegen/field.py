@@ -1,13 +1,17 @@
 """The source text of a system's rates, and the choice of the method that integrates them."""
 
 import hashlib
+import math
 import textwrap
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import sympy as sp
+
 from sosdsl.codegen.dynamics import Dynamics
-from sosdsl.codegen.graph import Graph, Lowering
+from sosdsl.codegen.graph import Graph
+from sosdsl.codegen.lowering import Lowering, vanishes_with
 
 _WIDTH = 110
 _LONGEST_INLINE = 45  # characters; longer expressions get a name
@@ -23,6 +27,8 @@ class Field:
 
 
 def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
+    sizes = tuple(float(size) if 0 < size < math.inf else 1.0 for size in dynamics.sizes)
+    dynamics = replace(dynamics, rates=tuple(map(sp.S, dynamics.rates)), sizes=sizes)
     chosen = Lowering(dynamics, dense=True)
     operations = _operations(chosen.graph, chosen.rates)
     method = "Iteration" if dynamics.discrete else "RungeKutta"
@@ -34,7 +40,10 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
             chosen, method = best, "Taylor"
     source = _source(chosen, dynamics)
     settings: dict[str, Any] = {
-        "sizes": tuple(float(size) if 0 < size < float("inf") else 1.0 for size in dynamics.sizes),
+        "sizes": sizes,
+        "proportional": tuple(
+            i for i, x in enumerate(dynamics.states) if vanishes_with(dynamics.rates[i], x)
+        ),
         "operations": operations,
         "rooted": any(node.operation == "root" for node in chosen.graph.nodes),
         "ranges": tuple(
@@ -80,7 +89,7 @@ def _taylor_cost(form: Lowering, states: int) -> float:
             continue
         varying.add(number)
         if operation in ("root", "abs", "table"):
-            return float("inf")
+            return math.inf
         if operation == "*" and all(moving):
             cost += 60 if operands[0] == operands[1] else 105
         elif operation in ("+", "*"):
@@ -108,8 +117,8 @@ def _source(form: Lowering, dynamics: Dynamics) -> str:
         for name, symbols in (("x", dynamics.states), ("u", dynamics.inputs))
         if symbols
     ]
-    body = [*unpacking, *lines, "    return [", *(f"        {value}," for value in values), "    ]"]
-    return "".join(tables) + "def rates(m, x, u):\n" + "\n".join(body) + "\n"
+    statements = [*unpacking, *lines, "    return [", *(f"        {value}," for value in values), "    ]"]
+    return "".join(tables) + "def rates(m, x, u):\n" + "\n".join(statements) + "\n"
 
 
 def _wrapped(line: str, first: str, rest: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sosdsl.arrays import Floats
-from sosdsl.codegen.runtime.system import Number
+from sosdsl.codegen.runtime.system import Number, Roots
 
 _ONCE = (0,)
 _WHOLE = (slice(None),)
@@ -29,10 +29,9 @@ class _Record:
         return self
 
 
-class Interpreter:
+class Interpreter(Roots):
     lane_count = 1
     width = 64  # output times at once
-    batch = 8192  # points at once
 
     sqrt, exp, log, sin, cos, tanh, power = np.sqrt, np.exp, np.log, np.sin, np.cos, np.tanh, np.power
     rough_power = np.power
@@ -40,8 +39,9 @@ class Interpreter:
     indices = range
     as_float = np.float64
 
-    def __init__(self, states: int, spend: Callable[[], None]) -> None:
-        """`spend` is called at each turn of a loop, and may raise."""
+    def __init__(self, states: int, spend: Callable[[], None], batch: int = 1) -> None:
+        """`spend` is called at each evaluation of the rates, and may raise. `batch` counts points."""
+        self.batch = batch
         self._states = states
         self._spend = spend
 
@@ -86,6 +86,15 @@ class Interpreter:
     def window(self, first: int, last: int, size: int) -> np.ndarray:
         return np.arange(first, min(first + size, last + 1))
 
+    def read_rows(self, array: Floats, first: int, columns: int) -> list[Number]:
+        rows = array.reshape(-1, columns)[first : first + self.batch]
+        return list(rows[0] if self.batch == 1 else rows.T.copy())
+
+    def write_rows(self, array: Floats, first: int, columns: Sequence[Number]) -> None:
+        rows = array.reshape(-1, len(columns))[first : first + self.batch]
+        for i, column in enumerate(columns):
+            rows[:, i] = column
+
     def mix(self, weights: Sequence[float], vectors: Floats, block: slice) -> Floats:
         return np.dot(weights, vectors[: len(weights)])
 
@@ -112,9 +121,3 @@ class Interpreter:
 
     def maximum(self, a: Number, b: Number) -> Number:
         return self.where(a > b, a, b)
-
-    def radicand(self, x: Number, slack: float) -> Number:
-        return self.where((x < 0.0) & (x >= -slack), 0.0, x)
-
-    def root(self, x: Number, exponent: float, slack: float) -> Number:
-        return self.radicand(x, slack) ** exponent

@@ -1,5 +1,6 @@
 """Writing a system as a Python module that stands alone."""
 
+import contextlib
 import hashlib
 import os
 import sys
@@ -17,32 +18,50 @@ _METHOD_FILES = {
     "RungeKutta": ["tableau", "runge_kutta", "rosenbrock"],
     "Taylor": ["tableau", "taylor", "rosenbrock"],
 }
-_BEFORE = ["system", "arguments", "series", "method", "driver", "points", "model"]
+_BEFORE = ["system", "stops", "arguments", "series", "method", "review", "driver", "points", "model"]
 _AFTER = ["values", "memory", "elementary", "machine", "caching", "native"]
 _UNSET = "fingerprint=None"
+
+_BEGINNING = """\
+STATES = {states!r}
+INPUTS = {inputs!r}
+DISCRETE = {discrete}
+__all__ = ["DISCRETE", "INPUTS", "STATES", "BlowUpWarning", "f", "jacobian", "rhs", "simulate"]
+
+
+# The equations, arranged for speed. x0, x1, … are the states in order, and u0, u1, … the inputs.
+{rates}"""
+
+_ENDING = """\
+_SYSTEM = System(
+    rates=rates,
+    states=STATES,
+    inputs=INPUTS,
+{settings}
+    {fingerprint},
+)
+_MODEL = Model(_SYSTEM, Native(_SYSTEM), {method}, {stiff})
+f, jacobian, simulate, rhs = _MODEL.f, _MODEL.jacobian, _MODEL.simulate, _MODEL.engine.rhs()
+"""
 
 
 def module_source(dynamics: Dynamics, heading: str) -> str:
     """The text of the module. `heading` is shown at its top, and may hold anything."""
     field = write_field(dynamics)
-    names = "".join(
-        f"{name} = {tuple(map(str, symbols))!r}\n"
-        for name, symbols in (("STATES", dynamics.states), ("INPUTS", dynamics.inputs))
+    beginning = _BEGINNING.format(
+        states=tuple(map(str, dynamics.states)),
+        inputs=tuple(map(str, dynamics.inputs)),
+        discrete=dynamics.discrete,
+        rates=field.source,
     )
-    generated = (
-        f"{names}DISCRETE = {dynamics.discrete}\n"
-        '__all__ = ["DISCRETE", "INPUTS", "STATES", "BlowUpWarning", "f", "jacobian", "rhs", "simulate"]\n\n\n'
-        f"# The equations, arranged for speed. x0, x1, … are the states in order.\n{field.source}"
-    )
-    settings = "".join(f"    {name}={value!r},\n" for name, value in field.settings.items())
-    stiff = None if dynamics.discrete else "Rosenbrock"
-    ending = (
-        f"_SYSTEM = System(\n    rates=rates,\n    states=STATES,\n    inputs=INPUTS,\n{settings}    {_UNSET},\n)\n"
-        f"_MODEL = Model(_SYSTEM, Native(_SYSTEM), {field.method}, {stiff})\n"
-        "f, jacobian, simulate, rhs = _MODEL.f, _MODEL.jacobian, _MODEL.simulate, _MODEL.engine.rhs()\n"
+    ending = _ENDING.format(
+        settings="\n".join(f"    {name}={value!r}," for name, value in field.settings.items()),
+        fingerprint=_UNSET,
+        method=field.method,
+        stiff=None if dynamics.discrete else "Rosenbrock",
     )
     files = [f"sosdsl.codegen.runtime.{name}" for name in _BEFORE + _METHOD_FILES[field.method] + _AFTER]
-    source = assemble(heading, _usage(dynamics), generated, files, ending)
+    source = assemble(heading, _usage(dynamics), beginning, files, ending)
     head, _, tail = source.rpartition(_UNSET)
     return f'{head}fingerprint="{fingerprint(source)}"{tail}'
 
@@ -51,20 +70,25 @@ def _usage(dynamics: Dynamics) -> str:
     u = ", u" if dynamics.inputs else ""
     result, times = ("next state", "steps") if dynamics.discrete else ("rates", "times")
     calls = {
-        f"simulate(x0, t{u})": f"the states at the {times} t, from one start or a row of x0 for each of many",
-        f"f(x{u}), jacobian(x{u})": f"the {result} and the derivatives, at one point or a row of x for each of many",
+        f"simulate(x0, t{u})": f"the states at the {times} t, from one start or from each row of x0",
+        f"f(x{u}), jacobian(x{u})": f"the {result} and the derivatives, at one point or at each row of x",
         f"rhs(t, x{u})": "f at one point, for SciPy's solve_ivp and for your own @njit code",
     }
     return "Use:\n" + "\n".join(f"    {call:<26}{meaning}" for call, meaning in calls.items())
 
 
+def save_module(path: str | os.PathLike[str], source: str) -> None:
+    write_whole(path, source)
+    # Python trusts bytecode while the source keeps its size and its time in whole seconds.
+    if Path(path).suffix == ".py":
+        with contextlib.suppress(OSError):
+            os.unlink(cache_from_source(os.path.abspath(path)))
+
+
 def write_module(path: str | os.PathLike[str], source: str) -> ModuleType:
     """Writes `source` to `path`, and returns it imported."""
-    write_whole(path, source)
+    save_module(path, source)
     file = Path(path).absolute()
-    # Python trusts bytecode while the source keeps its size and its time in whole seconds.
-    if file.suffix == ".py":
-        Path(cache_from_source(str(file))).unlink(missing_ok=True)
     # The file's own name could shadow another module, or an earlier model that is still in use.
     digest = hashlib.sha256(os.fsencode(file) + source.encode()).hexdigest()[:16]
     module = ModuleType(f"sosdsl_model_{digest}")

@@ -1,19 +1,25 @@
 """Checking what the caller passes."""
 
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from sosdsl.codegen.runtime.system import System
-
 _FLOAT = np.dtype(np.float64)
-_NO_INPUTS = np.empty(0)
+NO_INPUTS = np.empty(0)
 _LEAST_RTOL = 1e-15
 
 
 class InputError(ValueError):
     """An argument has the wrong shape or value."""
+
+
+class Named(Protocol):
+    @property
+    def states(self) -> tuple[str, ...]: ...
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
 
 
 def as_floats(value: Any, name: str) -> np.ndarray:
@@ -30,14 +36,13 @@ def as_floats(value: Any, name: str) -> np.ndarray:
     raise InputError(f"{name} must be real numbers, not {array.dtype.name}")
 
 
-def as_points(value: Any, name: str, system: System) -> np.ndarray:
+def as_points(value: Any, name: str, system: Named) -> np.ndarray:
     points, n = as_floats(value, name), len(system.states)
     if points.ndim == 0 and n == 1:
         return points.reshape(1)
     if points.ndim not in (1, 2) or points.shape[-1] != n:
-        raise InputError(
-            f"{name} must have shape ({n},) or (k, {n}), for {_listed(system.states)}; it has shape {points.shape}"
-        )
+        wanted = f"({n},) or (k, {n}), for {_listed(system.states)}"
+        raise InputError(f"{name} must have shape {wanted}; it has shape {points.shape}")
     return points
 
 
@@ -50,18 +55,18 @@ def as_times(value: Any) -> np.ndarray:
     return times
 
 
-def as_inputs(value: Any, system: System, shapes: list[tuple[int, ...]]) -> np.ndarray:
-    """Inputs with one of the leading `shapes`. One row stands for the first, and a lone input needs no axis."""
+def as_inputs(value: Any, system: Named, shapes: list[tuple[int, ...]]) -> np.ndarray:
+    """Inputs with one of the leading `shapes`. One row is repeated, and a lone input needs no axis."""
     count = len(system.inputs)
     if value is None and not count:
-        return _NO_INPUTS
+        return NO_INPUTS
     if value is None:
         raise InputError(f"this model needs u, the values of {_listed(system.inputs)}")
     inputs = as_floats(value, "u")
     if not count:
         if inputs.size:
             raise InputError("this model has no inputs, so it takes no u")
-        return _NO_INPUTS
+        return NO_INPUTS
     for shape in [*shapes, ()]:
         if inputs.shape == (*shape, count) or (count == 1 and inputs.shape == shape):
             return np.broadcast_to(inputs.reshape(*shape, count), (*(shape or shapes[0]), count))
@@ -71,18 +76,16 @@ def as_inputs(value: Any, system: System, shapes: list[tuple[int, ...]]) -> np.n
     )
 
 
-def as_tolerances(rtol: Any, atol: Any, system: System) -> np.ndarray:
-    """As `integrate` takes them."""
-    n, relative = len(system.states), as_floats(rtol, "rtol")
+def as_tolerances(rtol: Any, atol: Any, states: int) -> tuple[float, np.ndarray | None]:
+    relative = as_floats(rtol, "rtol")
     if relative.ndim or not _LEAST_RTOL <= relative < 1:
         raise InputError(f"rtol must be a number from {_LEAST_RTOL:g} to below 1, not {rtol}")
     if atol is None:
-        return np.array([relative, min(1e-10, float(relative) / 100), *[0.0] * n])
+        return float(relative), None
     absolute = as_floats(atol, "atol")
-    if absolute.shape not in ((), (n,)) or not np.all((absolute >= 0) & (absolute < math.inf)):
+    if absolute.shape not in ((), (states,)) or not np.all((absolute >= 0) & (absolute < math.inf)):
         raise InputError(f"atol must be a number of at least 0, or one for each state, not {atol}")
-    # A state that is exactly 0 needs some tolerance.
-    return np.array([relative, 0.0, *np.maximum(absolute, np.full(n, 1e-290))])
+    return float(relative), np.broadcast_to(absolute, states)
 
 
 def require_finite(array: np.ndarray, name: str) -> None:
@@ -99,7 +102,7 @@ def require_order(times: np.ndarray) -> None:
     if gaps.min(initial=0) < 0 < gaps.max(initial=0):
         k = int(max(np.argmax(gaps < 0), np.argmax(gaps > 0)))
         raise InputError(
-            f"t must rise or fall throughout, but it turns at t[{k}] = {times[k]}, t[{k + 1}] = {times[k + 1]}"
+            f"t must rise or fall throughout, but it turns back from t[{k}] = {times[k]} to {times[k + 1]}"
         )
     if math.isinf(span):
         raise InputError("t spans more time than a float can hold")

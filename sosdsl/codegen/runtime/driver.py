@@ -5,24 +5,20 @@ passes between lanes, so a trajectory does not depend on its neighbours.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from sosdsl.codegen.runtime.method import Method, Step, squared
+from sosdsl.codegen.runtime.method import Method
+from sosdsl.codegen.runtime.review import Review
+from sosdsl.codegen.runtime.stops import BLEW_UP
 from sosdsl.codegen.runtime.system import Machine, Memory, Number, System
 
-# What a lane is doing. From BLEW_UP on, these are also the reasons why a trajectory stops early.
-IDLE, RUNNING, ARRIVED, EMPTY, BLEW_UP, STALLED, STIFF = -1.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0
-MOST_STEPS = 1e9
-_REVIEW_INTERVAL = 100.0  # steps
-_STALL_INTERVAL = 200_000.0
-_STRAINED_REVIEWS = 4.0  # in a row, before a trajectory counts as stiff
-_WORTH_SWITCHING = 2000.0  # steps still to go
+IDLE, RUNNING, ARRIVED, EMPTY = -1.0, 0.0, 1.0, 2.0  # a lane's events, beside the reasons to stop
 
 
 def integrate(
-    m: Machine,
     system: System,
     make_method: Callable[..., Method],
+    m: Machine,
     starts: Memory,
     times: Memory,
     inputs: Memory,
@@ -33,7 +29,7 @@ def integrate(
     """Returns how many rows (start, time, reason) it put in `stops`, or −1 for bad starts or times.
 
     The arrays are flat. `inputs` has a row for each time, or for each start and time. `tolerances` holds
-    rtol, the share of a state's scale that is its atol, and each state's atol, where that is given instead.
+    rtol, the share of a state's scale that is its atol (or 0), and the most that each state's atol may be.
     """
     sign = m.where(times[times.size - 1] < times[0], -1.0, 1.0)
     result = m.record(shared=True, stopped=-1)
@@ -44,7 +40,7 @@ def integrate(
 
 
 class Driver:
-    """Time runs in legs, over which the inputs are constant. Clocks restart at each, to keep their precision."""
+    """Time runs in legs of constant inputs. Clocks restart at each, to keep their precision."""
 
     def __init__(self, method: Method, *arrays: Memory) -> None:
         self.m = m = method.m
@@ -65,12 +61,8 @@ class Driver:
             wish=1.0,
             reached=0.0,
             scale=0.0,
-            countdown=0.0,  # steps until the next review
-            strain=0.0,
-            tries=0.0,
-            mark=0.0,  # the time when `tries` was 0
         )
-        self.probe, self.base, self.moved, self.direction = m.vectors(4)
+        self.review = Review(method)
 
     def run(self) -> Number:
         m, shared = self.m, self.shared
@@ -86,7 +78,7 @@ class Driver:
         m, lanes, method = self.m, self.lanes, self.method
         clock, wish, running = lanes.clock, lanes.wish, lanes.event == RUNNING
         room = lanes.length - clock
-        step = method.attempt(wish, room)
+        step = method.attempt(wish, room, clock == 0.0)
         arrived = step.accepted & (step.size >= room)
         reached = m.where(arrived, lanes.length, m.where(step.accepted, clock + step.size, clock))
         due = lanes.due < reached
@@ -104,12 +96,13 @@ class Driver:
         shortest = m.where(step.defined, 1e-20, 1e-14) * clock + 1e-290
         event = m.where(arrived, ARRIVED, m.where(step.following > shortest, RUNNING, BLEW_UP))
         lanes.event = m.where(running, event, IDLE)
-        lanes.countdown = lanes.countdown - 1.0
-        reviewed = (lanes.countdown <= 0.0) & (lanes.event == RUNNING)
+        reviewed = self.review.count_step(lanes.event == RUNNING)
         for _ in m.when(m.any(reviewed)):
-            self._review(reviewed, step)
+            now = lanes.origin + reached
+            left = self._clock_at(self.last, now)
+            lanes.event = self.review.verdict(reviewed, step.size, now, left, lanes.event)
 
-    def _sample(self, lane: Number, coefficients: list[Memory]) -> None:
+    def _sample(self, lane: Number, coefficients: Sequence[Memory]) -> None:
         """Writes the rows within the last step, a register at a time. Those beyond it are rewritten later."""
         m, own, n = self.m, self.lanes[lane], self.n
         origin, clock, scale, reached = own.origin, own.clock, own.scale, own.reached
@@ -158,21 +151,22 @@ class Driver:
 
     def _begin(self, lane: Number) -> None:
         m, own, method = self.m, self.lanes[lane], self.method
-        own.start, own.row, own.goal, own.event = self.shared.begun, 0, 0, ARRIVED
-        own.wish, own.countdown, own.strain, own.tries = 0.0, _REVIEW_INTERVAL, 0.0, 0.0
-        own.mark = self._clock_at(0, 0.0)
+        own.start, own.row, own.goal, own.wish, own.event = self.shared.begun, 0, 0, 0.0, ARRIVED
+        self.review.begin(lane, self._clock_at(0, 0.0))
         self.shared.begun = self.shared.begun + 1
         largest = m.record(shared=True, share=0.0)
         for i in m.indices(self.n):
             value = method.x[i, lane] = self.starts[own.start * self.n + i]
             largest.share = m.maximum(abs(value) / method.sizes[i, lane], largest.share)
-        share = m.where(largest.share > 0.0, largest.share, 1.0)
+        share, fraction = m.where(largest.share > 0.0, largest.share, 1.0), self.tolerances[1]
         # The default atol suits both a state's size and its start, but stays clear of the rates' rounding.
         for i in m.indices(self.n):
             size, value = method.sizes[i, lane], abs(method.x[i, lane])
             scale = m.minimum(m.where(value > 0.0, value, share * size), m.minimum(size, 1.0))
-            default = m.maximum(self.tolerances[1] * scale, 1e-19 * size)
-            method.atol[i, lane] = m.where(self.tolerances[1] > 0.0, default, self.tolerances[2 + i])
+            default = m.maximum(fraction * scale, 1e-19 * size)
+            method.atol[i, lane] = m.minimum(
+                m.where(fraction > 0.0, default, math.inf), self.tolerances[2 + i]
+            )
 
     def _set_out(self, lane: Number) -> None:
         """Begins a leg at the row `goal`."""
@@ -195,41 +189,3 @@ class Driver:
         own.origin, own.clock = self._clock_at(here, 0.0), 0.0
         own.length, own.due = self._clock_at(own.goal, own.origin), self._clock_at(here + 1, own.origin)
         own.event = m.where(own.length > 0.0, RUNNING, ARRIVED)
-
-    def _review(self, reviewed: Number, step: Step) -> None:
-        """Stops trajectories that a stiff method would finish sooner, or that would never finish."""
-        m, lanes = self.m, self.lanes
-        now = lanes.origin + lanes.clock
-        left = self._clock_at(self.last, now)
-        lanes.countdown = m.where(reviewed, _REVIEW_INTERVAL, lanes.countdown)
-        lanes.tries = lanes.tries + m.where(reviewed, _REVIEW_INTERVAL, 0.0)
-        judged = lanes.tries >= _STALL_INTERVAL
-        stalled = judged & ((now - lanes.mark) * (MOST_STEPS / _STALL_INTERVAL) < left)
-        lanes.tries, lanes.mark = m.where(judged, 0.0, lanes.tries), m.where(judged, now, lanes.mark)
-        lanes.event = m.where(stalled, STALLED, lanes.event)
-        if self.method.stability:
-            strained = step.size * self._spectral_radius() > 0.4 * self.method.stability
-            lanes.strain = m.where(reviewed, m.where(strained, lanes.strain + 1.0, 0.0), lanes.strain)
-            stiff = reviewed & (lanes.strain >= _STRAINED_REVIEWS) & (left > _WORTH_SWITCHING * step.size)
-            lanes.event = m.where(stiff | stalled, STIFF, lanes.event)
-
-    def _spectral_radius(self) -> Number:
-        """Of the Jacobian, by power iteration on differences of the rates across one tolerance."""
-        m, method, direction = self.m, self.method, self.direction
-        growth = m.record(last=1.0, before=1.0)
-        for i in m.range(0, self.n):  # any direction that no symmetry of the system singles out
-            direction[i] = 1.0 / (m.as_float(i) + 1.0)
-        for round_ in m.range(0, 7):
-            reach = m.where(round_ > 0, 1.0, 0.0) / growth.last
-            for block in m.blocks():
-                self.probe[block] = method.x[block] + direction[block] * reach / method.weight[block]
-            method.evaluate(self.probe, self.moved)
-            for _ in m.when(round_ == 0):
-                for block in m.blocks():
-                    self.base[block] = self.moved[block]
-            for _ in m.when(round_ > 0):
-                for block in m.blocks():
-                    direction[block] = (self.moved[block] - self.base[block]) * method.weight[block]
-                growth.before = growth.last
-                growth.last = m.sqrt(m.total(lambda block: squared(direction[block])))
-        return m.sqrt(growth.last * growth.before)

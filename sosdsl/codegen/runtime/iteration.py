@@ -5,8 +5,8 @@ from sosdsl.codegen.runtime.system import Number
 
 
 class Iteration(Method):
-    def attempt(self, wish: Number, room: Number) -> Step:
+    def attempt(self, wish: Number, room: Number, fresh: Number) -> Step:
         m = self.m
         self.evaluate(self.x, self.end)
-        finite = m.total(lambda block: self.end[block] - self.end[block]) == 0.0
+        finite = self.zero_if_finite(self.end) == 0.0
         return Step(m.minimum(room, 1.0), finite, m.where(finite, 1.0, 0.0), finite)

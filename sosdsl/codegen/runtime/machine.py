@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from sosdsl.codegen.runtime.elementary import Elementary
 from sosdsl.codegen.runtime.memory import Array, Block, Record, Vector, constant_array
-from sosdsl.codegen.runtime.system import Number
+from sosdsl.codegen.runtime.system import Number, Roots
 from sosdsl.codegen.runtime.values import DOUBLE, INT64, Value, emit, lift, pack, unpack
 
 _MOST_UNROLLED = 12  # registers of a vector; longer ones are looped over, to keep compilation short
@@ -22,7 +22,7 @@ _MOST_ON_STACK = 2048  # numbers in one vector
 _BIT = ir.IntType(1)
 
 
-class Compiler(Elementary):
+class Compiler(Elementary, Roots):
     def __init__(self, builder: ir.IRBuilder, states: int, width: int, lanes: int) -> None:
         self.builder = builder
         self.states = states
@@ -38,7 +38,7 @@ class Compiler(Elementary):
         length = self.states if length is None else length
         count = -(-length * self.lane_count // self.width) * self.width
         vector = Vector(self, self._allocate(DOUBLE, count), length)
-        for block in self._unrolled(count // self.width):
+        for block in self.indices(count // self.width):
             vector.array.store(block * self.width, self.width, initial)
         return vector
 
@@ -73,7 +73,8 @@ class Compiler(Elementary):
     def _allocate(self, element: ir.Type, count: int) -> ir.Value:
         if count > _MOST_ON_STACK and self.builder.function not in self._routines.values():
             malloc = self.declare("malloc", cgutils.voidptr_t, [INT64])
-            space = self.builder.call(malloc, [INT64(8 * count)])
+            with self.builder.goto_entry_block():
+                space = self.builder.call(malloc, [INT64(8 * count)])
             self._heap.append(space)
         else:
             space = cgutils.alloca_once(self.builder, ir.ArrayType(element, count))
@@ -108,15 +109,15 @@ class Compiler(Elementary):
             yield index
             loop.index = index + step
 
-    def indices(self, count: int) -> Iterator[Number]:
+    def indices(self, count: int, registers: int = 1) -> Iterator[Number]:
         """0 … count − 1, unrolled if that is short."""
-        return self._unrolled(count)
+        return iter(range(count)) if count * registers <= _MOST_UNROLLED else self.range(0, count)
 
     def blocks(self) -> Iterator[Any]:
         """Indices that together cover a vector of states."""
         if self.lane_count == 1:
-            return (Block(k * self.width) for k in self._unrolled(-(-self.states // self.width)))
-        return self._unrolled(self.states, self.lane_count // self.width)
+            return (Block(k * self.width) for k in self.indices(-(-self.states // self.width)))
+        return self.indices(self.states, self.lane_count // self.width)
 
     def lanes(self, chosen: Value) -> Iterator[Number]:
         if self.lane_count == 1:
@@ -148,9 +149,6 @@ class Compiler(Elementary):
             self.builder = caller
         self.builder.call(self._routines[routine], pointers)
 
-    def _unrolled(self, count: int, registers: int = 1) -> Iterator[Number]:
-        return iter(range(count)) if count * registers <= _MOST_UNROLLED else self.range(0, count)
-
     # Operations across lanes, states or array entries
 
     def any(self, chosen: Value) -> Value:
@@ -163,10 +161,26 @@ class Compiler(Elementary):
         """`size` consecutive indices from `first`, held back at `last`."""
         return Value(self, [self.minimum(first + k, last).parts[0] for k in range(size)])
 
+    def read_rows(self, array: Array, first: Number, columns: int) -> list[Value]:
+        """Each column of a table, with a row in each lane from `first` on."""
+        if self.lane_count == 1:
+            return [array[first * columns + i] for i in range(columns)]
+        entries = unpack(array.load(first * columns, columns * self.lane_count))
+        return [pack(self, entries[i::columns], self.width) for i in range(columns)]
+
+    def write_rows(self, array: Array, first: Number, columns: Sequence[Number]) -> None:
+        if self.lane_count == 1:
+            for i, column in enumerate(columns):
+                array[first * len(columns) + i] = column
+            return
+        lanes = [unpack(lift(self, column, DOUBLE)) for column in columns]
+        entries = [column[lane % len(column)] for lane in range(self.lane_count) for column in lanes]
+        array.store(first * len(columns), len(entries), pack(self, entries, self.width))
+
     def mix(self, weights: Sequence[float], vectors: Sequence[Vector], block: Any) -> Number:
         return sum(weight * vectors[k][block] for k, weight in enumerate(weights) if weight)
 
-    def total(self, term: Callable[[Any], Number]) -> Value:
+    def total(self, term: Callable[[Any], Number]) -> Number:
         """The sum over the states of `term(block)`."""
         sums = Vector(self, self._allocate(DOUBLE, max(self.lane_count, self.width)), 1)
         every = Block(0) if self.lane_count == 1 else 0
@@ -175,7 +189,7 @@ class Compiler(Elementary):
             sums[every] = sums[every] + term(block)
         if self.lane_count > 1:
             return sums[every]
-        return sum(Value(self, [part]) for part in unpack(sums[every])[: self.states])  # type: ignore[return-value]
+        return sum(Value(self, [part]) for part in unpack(sums[every])[: self.states])
 
     def each(
         self, form: Callable[..., Number], table: Sequence[Sequence[float]], *at: Number
@@ -190,7 +204,7 @@ class Compiler(Elementary):
         if len(table) * size * self.lane_count // self.width <= 2 * _MOST_INLINED:
             return [form(row, *at) for row in table]
         constants = constant_array(self, [constant for row in table for constant in row])
-        results = self.vector(len(table))
+        results = Vector(self, self._allocate(DOUBLE, len(table) * self.lane_count), len(table))
         for row in self.range(0, len(table)):
             results[row] = form([constants[row * size + k] for k in range(size)], *at)
         return self.items(results)
@@ -199,9 +213,6 @@ class Compiler(Elementary):
         count = chosen.parts[0].type.count if chosen.is_vector else 1
         words = [self.builder.zext(self.builder.bitcast(p, ir.IntType(count)), INT64) for p in chosen.parts]
         return functools.reduce(operator.or_, (Value(self, [w]) << k * count for k, w in enumerate(words)))
-
-    def as_float(self, index: Number) -> Value:
-        return emit(self, lambda part: self.builder.sitofp(part, DOUBLE), index)
 
     def sound(self, starts: Array, times: Array, sign: Value) -> Value:
         """Whether all are finite, and the times never go against `sign`."""

@@ -17,7 +17,9 @@ class Method:
     """Proposes steps from `x` to `end`, in the direction of time `sign`, with the inputs `u`."""
 
     order = 1
+    registers = 2  # of lanes, interleaved: enough to hide latency, and too few to spill much
     stability = 0.0  # the largest |step × eigenvalue| that is stable; 0 if stiffness is no concern
+    safety = 0.85  # the share that is taken of the step at which the error would meet the tolerance
     interpolates = True  # otherwise steps must end at each output time
 
     def __init__(self, m: Machine, system: System, rtol: Number, sign: Number) -> None:
@@ -37,13 +39,11 @@ class Method:
         """The name and the maker of the variant for this tolerance."""
         return cls.__name__, cls
 
-    @classmethod
-    def registers(cls, system: System) -> int:
-        """How many registers of lanes to interleave: enough to hide latency, too few to spill much."""
-        return 2
+    def attempt(self, wish: Number, room: Number, fresh: Number) -> Step:
+        """Tries a step of about `wish`, which is 0 at the start, and of at most `room`.
 
-    def attempt(self, wish: Number, room: Number) -> Step:
-        """Tries a step of about `wish`, which is 0 at the start, and of at most `room`."""
+        A step is `fresh` if the state or the inputs were just set.
+        """
         raise NotImplementedError
 
     def interpolant(self, size: Number) -> tuple[Sequence[Memory], Number]:
@@ -68,6 +68,10 @@ class Method:
                 magnitude = m.maximum(magnitude, abs(point[block]))
             self.weight[block] = 1.0 / (self.atol[block] + self.rtol * magnitude)
 
+    def zero_if_finite(self, vector: Memory) -> Number:
+        """And otherwise NaN."""
+        return self.m.total(lambda block: vector[block] - vector[block])
+
     def first_size(self, wish: Number, room: Number, slope: Memory) -> Number:
         """`wish`, or at the start a share of the time in which the state would change by its own size."""
         m = self.m
@@ -83,13 +87,12 @@ class Method:
         """Accepts an error within the tolerance, and aims the next step at a little less than that."""
         m = self.m
         # The error does not show every overflow, nor that the end is outside the domain of a root.
-        last = self.end
+        squared_error = squared_error + self.zero_if_finite(self.end)
         if self.system.rooted:
             self.evaluate(self.end, slope)
-            last = slope
-        squared_error = squared_error + m.total(lambda block: last[block] - last[block])
+            squared_error = squared_error + self.zero_if_finite(slope)
         defined = squared_error >= 0.0
-        factor = 0.85 * m.rough_power(abs(squared_error), -0.5 / self.order)
+        factor = self.safety * m.rough_power(squared_error, -0.5 / self.order)
         return Step(size, squared_error <= 1.0, size * m.minimum(m.maximum(factor, 0.2), 8.0), defined)
 
 

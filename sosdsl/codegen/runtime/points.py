@@ -1,4 +1,4 @@
-"""The rates and their Jacobian at many points, a register of points at a time. The arrays are flat."""
+"""The rates and their Jacobian at points. The arrays are flat, and hold at least a batch of points."""
 
 from collections.abc import Iterator
 
@@ -6,28 +6,27 @@ from sosdsl.codegen.runtime.series import jacobian_column
 from sosdsl.codegen.runtime.system import Machine, Memory, Number, System
 
 
-def rates_at(m: Machine, system: System, points: Memory, inputs: Memory, out: Memory) -> Number:
-    n = len(system.states)
-    for rows, x, u in _windows(m, system, points, inputs):
-        for i, rate in enumerate(system.rates(m, x, u)):
-            out[rows * n + i] = rate
+def rates_at(system: System, m: Machine, points: Memory, inputs: Memory, out: Memory) -> Number:
+    for first, x, u in _batches(system, m, points, inputs):
+        m.write_rows(out, first, system.rates(m, x, u))
     return 0
 
 
-def jacobians_at(m: Machine, system: System, points: Memory, inputs: Memory, out: Memory) -> Number:
+def jacobians_at(system: System, m: Machine, points: Memory, inputs: Memory, out: Memory) -> Number:
     n = len(system.states)
-    for rows, x, u in _windows(m, system, points, inputs):
+    for first, x, u in _batches(system, m, points, inputs):
+        rows = m.window(first, points.size // n - 1, m.batch)
         for j in m.range(0, n):
             for i, slope in enumerate(jacobian_column(m, system, x, u, j)):
                 out[(rows * n + i) * n + j] = slope
     return 0
 
 
-def _windows(
-    m: Machine, system: System, points: Memory, inputs: Memory
+def _batches(
+    system: System, m: Machine, points: Memory, inputs: Memory
 ) -> Iterator[tuple[Number, list[Number], list[Number]]]:
     n, count = len(system.states), len(system.inputs)
     total = points.size // n
-    for first in m.range(0, total, m.batch):
-        rows = m.window(first, total - 1, m.batch)
-        yield rows, [points[rows * n + i] for i in range(n)], [inputs[rows * count + k] for k in range(count)]
+    for place in m.range(0, total, m.batch):
+        first = m.minimum(place, total - m.batch)  # the last batch overlaps the one before
+        yield first, m.read_rows(points, first, n), m.read_rows(inputs, first, count) if count else []

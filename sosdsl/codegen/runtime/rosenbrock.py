@@ -19,7 +19,7 @@ class Rosenbrock(Method):
         self.point = m.vector()
         self.matrix = m.vector(self.n * self.n)
 
-    def attempt(self, wish: Number, room: Number) -> Step:
+    def attempt(self, wish: Number, room: Number, fresh: Number) -> Step:
         m, stages = self.m, self.stages
         self.evaluate(self.x, stages[0])
         size = m.minimum(self.first_size(wish, room, stages[0]), room)

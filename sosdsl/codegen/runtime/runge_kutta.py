@@ -11,7 +11,9 @@ _END_STAGE = 12
 
 class RungeKutta(Method):
     order = 8
+    registers = 3
     stability = 6.1
+    safety = 0.65  # the error estimate is erratic, and a rejection wastes twelve evaluations
 
     def __init__(self, m: Machine, system: System, rtol: Number, sign: Number) -> None:
         super().__init__(m, system, rtol, sign)
@@ -19,7 +21,7 @@ class RungeKutta(Method):
         self.coefficients = m.vectors(7)
         self.point = m.vector()
 
-    def attempt(self, wish: Number, room: Number) -> Step:
+    def attempt(self, wish: Number, room: Number, fresh: Number) -> Step:
         m, slopes = self.m, self.slopes
         self.evaluate(self.x, slopes[0])
         size = m.minimum(self.first_size(wish, room, slopes[0]), room)
@@ -47,7 +49,10 @@ class RungeKutta(Method):
             change = self.end[block] - self.x[block]
             bend = h * slopes[0][block] - change
             cubic = [change, bend, change - h * slopes[_END_STAGE][block] - bend]
-            for k, value in enumerate([*cubic, *(h * m.mix(row, slopes, block) for row in DOP_DENSE)]):
+            higher = [h * m.mix(row, slopes, block) for row in DOP_DENSE]
+            if self.system.rooted:  # the extra stages may lie outside a root's domain
+                higher = [m.where(value == value, value, 0.0) for value in higher]
+            for k, value in enumerate(cubic + higher):
                 self.coefficients[k][block] = value
         return [self.x, *self.coefficients], size
 

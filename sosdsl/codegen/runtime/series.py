@@ -28,7 +28,7 @@ class Series:
         if other is self:
             return self._termwise(lambda k: _square(a, k))
         if isinstance(other, Series):
-            return self._termwise(lambda k: sum(a[j] * other.terms[k - j] for j in _newest_last(k)))
+            return self._termwise(lambda k: _product(a, other.terms, k, range(k + 1)))
         return self._termwise(lambda k: a[k] * other)
 
     __radd__ = __add__
@@ -63,19 +63,19 @@ class Series:
         b, inverse = self.terms, 1.0 / self.terms[0]
 
         def rule(k: int) -> Number:
-            return (numerator(k) - sum(quotient.terms[j] * b[k - j] for j in range(k))) * inverse
+            return (numerator(k) - _product(quotient.terms, b, k, range(k))) * inverse
 
         quotient = Series(self.tape, numerator(0) / b[0], rule)
         return quotient
 
 
-def _newest_last(k: int) -> list[int]:
-    """0 … k, with the products that hold a k-th term last, so that the others need not wait for it."""
-    return [*range(1, k), 0, k] if k else [0]
+def _product(a: list[Number], b: list[Number], k: int, indices: range) -> Number:
+    """Σ aⱼ·bₖ₋ⱼ, with the newest terms last, so that the others need not wait for them."""
+    return sum(a[j] * b[k - j] for j in sorted(indices, key=lambda j: abs(2 * j - k)))
 
 
 def _square(a: list[Number], k: int) -> Number:
-    half = sum(a[j] * a[k - j] for j in reversed(range((k + 1) // 2)))
+    half = _product(a, a, k, range((k + 1) // 2))
     return 2.0 * half + (0.0 if k % 2 else a[k // 2] * a[k // 2])
 
 
@@ -141,9 +141,11 @@ class Tape:
 
     def _chain(self, x: Series, first: Number, slope: Callable[[Series], Series], name: str = "") -> Series:
         """y with y′ = g·x′, where g = slope(y): k·yₖ = Σ j·xⱼ·gₖ₋ⱼ."""
+        scaled: list[Number] = [0.0]
 
         def rule(k: int) -> Number:
-            return sum(j * x.terms[j] * g.terms[k - j] for j in range(1, k + 1)) * (1 / k)
+            scaled.append(k * x.terms[k])
+            return _product(scaled, g.terms, k, range(1, k + 1)) * (1 / k)
 
         y = x.derived[name] = Series(self, first, rule)
         g = slope(y)

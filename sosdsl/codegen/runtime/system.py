@@ -15,6 +15,17 @@ Number = Any  # a float, an integer or a truth value: a constant, or one for eac
 Memory = Any  # an array, a vector or a record
 
 
+class Roots:
+    """Roots, for any machine. A tank that drains reaches 0, and the integrator may overshoot by `slack`."""
+
+    def radicand(self: Machine, x: Number, slack: float) -> Number:
+        return self.where((x < 0.0) & (x >= -slack), 0.0, x)
+
+    def root(self: Machine, x: Number, exponent: float, slack: float) -> Number:
+        x = self.radicand(x, slack)
+        return self.sqrt(x) if exponent == 0.5 else self.power(x, exponent)
+
+
 @dataclass(frozen=True)
 class System:
     rates: Callable[[Machine, list[Number], list[Number]], list[Number]]
@@ -24,6 +35,7 @@ class System:
     operations: int  # the cost of `rates`
     rooted: bool  # whether `rates` takes a root of something that may reach zero
     ranges: tuple[tuple[int, float, float], ...]  # (state, least, most): what those roots allow
+    proportional: tuple[int, ...]  # the states that are a factor of their own rate
     fingerprint: str  # names the compiled code
 
     def evaluate(self, m: Machine, x: Memory, u: Memory, slope: Memory) -> None:

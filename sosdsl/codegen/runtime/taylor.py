@@ -27,7 +27,7 @@ class Taylor(Method):
         order = 10 if rtol > 3e-8 else 14 if rtol > 3e-13 else 18
         return f"Taylor{order}", functools.partial(cls, order=order)
 
-    def attempt(self, wish: Number, room: Number) -> Step:
+    def attempt(self, wish: Number, room: Number, fresh: Number) -> Step:
         m, terms, order = self.m, self.terms, self.order
         self.weigh(self.x)
         self.unit = unit = self._expand(wish, room)
@@ -36,9 +36,7 @@ class Taylor(Method):
             m.total(lambda block, k=k: squared(terms[k][block] * self.weight[block]))
             for k in (order - 1, order)
         )
-        theta = m.minimum(
-            m.rough_power(abs(lower), -0.5 / (order - 1)), m.rough_power(abs(upper), -0.5 / order)
-        )
+        theta = m.minimum(m.rough_power(lower, -0.5 / (order - 1)), m.rough_power(upper, -0.5 / order))
         longest = m.minimum(theta, _MOST_GROWTH) * unit
         size = m.minimum(longest, room)
         theta = m.minimum(m.minimum(room / unit, theta), _MOST_GROWTH)
@@ -47,8 +45,8 @@ class Taylor(Method):
 
         # Those terms can vanish by accident, as for y′ = t²⁰ at t = 0. That shows as a sudden long step.
         verdict = m.record(error=0.0)
-        verdict.error = (upper - upper) + m.total(lambda block: self.end[block] - self.end[block])
-        doubtful = (wish == 0.0) | (theta > _TRUSTED_GROWTH)
+        verdict.error = (upper - upper) + self.zero_if_finite(self.end)
+        doubtful = fresh | (longest > _TRUSTED_GROWTH * unit)
         for _ in m.when(m.any(doubtful)):
             verdict.error = verdict.error + m.where(doubtful, self._squared_defect(theta), 0.0)
         accepted = verdict.error <= 1.0
