@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sosdsl.errors import Error, Infeasible, Undecided
 
 __all__ = [
+    "Bootstrap",
     "Error",
     "FieldFit",
     "Fit",
@@ -20,6 +21,7 @@ __all__ = [
 __version__: str
 
 _HOMES = {
+    "Bootstrap": "bootstrap",
     "FieldFit": "field",
     "Fit": "fit",
     "load_fit": "fit",
@@ -30,6 +32,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from sosdsl.api.bootstrap import Bootstrap
     from sosdsl.api.field import FieldFit
     from sosdsl.api.fit import Fit, load_fit
     from sosdsl.api.model import Model, load, parse

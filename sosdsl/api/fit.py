@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from types import ModuleType
@@ -15,9 +16,13 @@ from sosdsl.arrays import Floats, Indices
 from sosdsl.certify.verdict import Verification
 from sosdsl.data.runs import Data
 from sosdsl.errors import Error
+from sosdsl.files import write_whole
 from sosdsl.fit.file import decoding, read_fit_file
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sosdsl.api.bootstrap import Bootstrap
     from sosdsl.api.switched import Refuted
     from sosdsl.codegen.runtime.model import Stop
 
@@ -125,6 +130,81 @@ class Fit(ABC):
 
         self.require_proof()
         return write_module(path, self.source())
+
+    def bootstrap(
+        self,
+        n: int = 200,
+        *,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        solver: str | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> "Bootstrap":
+        """`n` certified refits to resampled data. joblib runs them; the result depends on `seed` alone."""
+        from sosdsl.api.bootstrap import resample
+        from sosdsl.api.field import FieldFit
+
+        if not isinstance(self, FieldFit):
+            raise Error("a switched fit bounds its errors and has no model of noise, so it has no bootstrap")
+        self.require_proof()
+        return resample(self.result, n, seed, n_jobs, solver, progress or _silent)
+
+    def plot(self, bootstrap: "Bootstrap | None" = None) -> "Figure":
+        """The data beside the model, and the state space. `bootstrap` adds its bands."""
+        from sosdsl.api.display import galleries_of
+        from sosdsl.report.panels import compose
+
+        if panels := [panel for gallery in galleries_of(self, bootstrap) for panel in gallery.panels]:
+            return compose(panels)
+        raise Error("this fit holds no data, so there is nothing to plot")
+
+    def plot_ladder(self) -> "Figure":
+        """The field as each clause is added, with the misfit that each costs. It refits for every picture."""
+        from sosdsl.api.display import ladder_of
+        from sosdsl.report.panels import compose
+
+        if panels := [panel for gallery in ladder_of(self, _silent) for panel in gallery.panels]:
+            return compose(panels, across=5, scale=0.8)
+        raise Error("a ladder takes a fit that has clauses, unknowns and data")
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        bootstrap: "Bootstrap | None" = None,
+        ladder: bool = True,
+        progress: Callable[[str], None] | None = None,
+    ) -> None:
+        """Writes one page of HTML that needs nothing else."""
+        from sosdsl.api.display import content_of, galleries_of, ladder_of
+        from sosdsl.report.page import page
+
+        tell = progress or _silent
+        galleries = galleries_of(self, bootstrap) + (ladder_of(self, tell) if ladder else [])
+        tell("drawing")
+        write_whole(path, page(content_of(self, bootstrap), galleries))
+
+    def latex(self) -> str:
+        """The equations, or the matrices, as an `aligned` environment."""
+        from sosdsl.api.display import latex_of
+
+        return latex_of(self)
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def _repr_html_(self) -> str:
+        from sosdsl.api.display import content_of
+        from sosdsl.report.page import fragment
+
+        return fragment(content_of(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def _silent(message: str) -> None:
+    pass
 
 
 def load_fit(path: str | os.PathLike[str]) -> Fit:

@@ -54,6 +54,20 @@ class Model(language.Model):
         states = ", ".join(state.name for state in self.states)
         return f"<sosdsl.Model {self.file}: states {states}; {len(self.clauses)} clauses>"
 
+    def __str__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        from sosdsl.report.page import fragment, model_content
+
+        return fragment(model_content(self))
+
+    def _repr_latex_(self) -> str | None:
+        from sosdsl.report.latex import equations_latex
+
+        equations = {state.name: rate for state, rate in zip(self.states, self.equations, strict=False)}
+        return f"$${equations_latex(self, equations, {})}$$" if equations else None
+
 
 def load(path: str | os.PathLike[str], /, **keywords: object) -> Model:
     """Reads a .dyn file. A keyword sets a `const`, or binds a name to a SymPy expression."""

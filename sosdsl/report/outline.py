@@ -98,9 +98,14 @@ def param_rows(result: Result) -> list[tuple[str, str, str, str]]:
     return rows
 
 
-def noise_text(result: Result, name: str) -> str:
-    level = result.estimate.noise.get(name, math.nan)
-    return f"{100 * level:.3g}%" if result.model.learning.noise == "relative" else f"{level:.3g}"
+def misfit_rows(result: Result) -> list[tuple[str, str, str]]:
+    """What was measured, its misfit and its noise level."""
+    estimate, rows = result.estimate, []
+    for name, misfit in estimate.misfit.items():
+        level = estimate.noise.get(name, math.nan)
+        noise = f"{100 * level:.3g}%" if result.model.learning.noise == "relative" else f"{level:.3g}"
+        rows.append((name + "'" * (estimate.fitted_to == "rates"), f"{misfit:.3g}", noise))
+    return rows
 
 
 def verification_summary(verification: Verification) -> dict[str, Any]:

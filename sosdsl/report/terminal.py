@@ -113,13 +113,8 @@ def _params(result: Result, page: Page) -> list[str]:
 
 
 def _misfits(result: Result) -> list[str]:
-    estimate = result.estimate
-    prime = "'" * (estimate.fitted_to == "rates")
     return columns(
-        [
-            (name + prime, f"{misfit:.3g}", f"noise level {outline.noise_text(result, name)}")
-            for name, misfit in estimate.misfit.items()
-        ]
+        [(name, misfit, f"noise level {noise}") for name, misfit, noise in outline.misfit_rows(result)]
     )
 
 

@@ -1,0 +1,63 @@
+"""Which of the report's parts show each kind of fit."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sosdsl.api.field import FieldFit
+from sosdsl.api.fit import Fit
+from sosdsl.errors import Error
+from sosdsl.report import latex, outline, page
+
+if TYPE_CHECKING:
+    from sosdsl.api.bootstrap import Bootstrap
+    from sosdsl.report.panels import Gallery
+
+
+def content_of(fit: Fit, bootstrap: "Bootstrap | None" = None) -> page.Content:
+    if isinstance(fit, FieldFit):
+        if bootstrap is None:
+            return page.field_content(fit.result, {}, ())
+        note = f"Intervals and bands come from {outline.count(len(bootstrap), 'certified refit')}"
+        note += f"; {bootstrap.redrawn:,} more failed, and were drawn again" * bool(bootstrap.redrawn)
+        return page.field_content(fit.result, bootstrap.intervals(), [note])
+    from sosdsl.api.switched import SwitchedFit
+    from sosdsl.switched import text
+
+    assert isinstance(fit, SwitchedFit)
+    count = len(fit.matrices)
+    switching = text.describe_system(fit.system, fit.modes).split("\n\n")[count:]
+    details = "\n\n".join([*switching, text.describe_errors(fit.errors)])
+    uses = np.bincount(fit.modes, minlength=count).tolist()
+    return page.switched_content(fit.model, fit.matrices, uses, fit.verification, details, fit.notes)
+
+
+def latex_of(fit: Fit) -> str:
+    if isinstance(fit, FieldFit):
+        return latex.equations_latex(fit.model, fit.equations, fit.functions)
+    return latex.matrices_latex(fit.model, fit.matrices)
+
+
+def galleries_of(fit: Fit, bootstrap: "Bootstrap | None") -> list["Gallery"]:
+    fit.require_proof()
+    if bootstrap is not None and not (
+        hasattr(bootstrap, "intervals") and bootstrap[0].model.text == fit.model.text
+    ):
+        raise Error("`bootstrap` takes what this fit's own `bootstrap(n)` returns")
+    if isinstance(fit, FieldFit):
+        from sosdsl.report.pictures import field_galleries
+
+        return field_galleries(fit.result, [refit.result for refit in bootstrap or ()])
+    from sosdsl.report.modes import mode_galleries
+
+    return mode_galleries(fit.model, fit.data, fit.matrices, fit.modes)
+
+
+def ladder_of(fit: Fit, progress: Callable[[str], None]) -> list["Gallery"]:
+    if not isinstance(fit, FieldFit):
+        return []
+    from sosdsl.report.ladder import climb, ladder_gallery
+
+    fit.require_proof()
+    return [ladder_gallery(fit.result, climb(fit.result, progress))]

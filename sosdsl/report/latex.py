@@ -1,0 +1,35 @@
+"""Equations and matrices as LaTeX, for a paper or a notebook."""
+
+from collections.abc import Mapping
+
+import sympy as sp
+
+from sosdsl.arrays import Floats
+from sosdsl.language.model import Model
+from sosdsl.report.formula import Printer
+from sosdsl.report.notation import LATEX
+
+_TERMS_IN_A_LINE = 4
+
+
+def equations_latex(model: Model, equations: Mapping[str, sp.Expr], functions: Mapping[str, sp.Expr]) -> str:
+    printer, lines = Printer(model, LATEX), []
+    sides = [(printer.rate(name), rate) for name, rate in equations.items()]
+    for left, right in sides + [(LATEX.name(name), value) for name, value in functions.items()]:
+        terms = printer.terms(right)
+        for first in range(0, len(terms), _TERMS_IN_A_LINE):
+            lead = r"&\quad {}" if first else f"{left} &="
+            lines.append(" ".join([lead, *terms[first : first + _TERMS_IN_A_LINE]]))
+    return _environment("aligned", lines)
+
+
+def matrices_latex(model: Model, matrices: Floats) -> str:
+    printer, lines = Printer(model, LATEX, digits=4), []
+    for mode, matrix in enumerate(matrices.tolist()):
+        rows = [" & ".join(map(printer.number, row)) for row in matrix]
+        lines.append(f"A_{{{mode}}} &= {_environment('bmatrix', rows)}")
+    return _environment("aligned", lines)
+
+
+def _environment(name: str, lines: list[str]) -> str:
+    return f"\\begin{{{name}}}\n" + " \\\\\n".join(lines) + f"\n\\end{{{name}}}"
