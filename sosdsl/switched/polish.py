@@ -1,0 +1,132 @@
+"""Accuracy: matrices that merely explain the steps can be far from the truth, so maximise the likelihood."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from sosdsl.arrays import Floats
+from sosdsl.switched.mixture import Mixture, Sweep, converge, nearest_noise
+from sosdsl.switched.problem import Problem, largest, whiten
+
+_SAMPLE = 1500  # choices are made on about this many steps
+_SWEEPS, _FINAL_SWEEPS = 30, 10
+_HEAVY_TAILED = 6.0  # the mean fourth power of the standardised residuals; a Gaussian's is 3
+_CLEARLY_BETTER = 25.0  # in squared deviations
+_REDISTRICTINGS = 6
+_MOST_SPLIT_ENTRIES = 256  # a split takes the eigenvectors of a matrix of this size
+_DISTINCT = 0.9  # a mode that is less sure of its steps overlaps another
+
+
+def polish(problem: Problem, matrices: Floats) -> Floats:
+    part = sample(problem)
+    best = _settle(part, matrices)
+    if len(matrices) > 1 and _kurtosis(part, best.mixture) > _HEAVY_TAILED:
+        best = _redistrict(part, best)
+    if len(matrices) > 1 and best.certainty.min() < _DISTINCT:
+        best = _separate(part, best)
+    if part.count < problem.count:
+        best = converge(problem, best.mixture, _FINAL_SWEEPS)
+    return best.mixture.matrices
+
+
+def sample(problem: Problem) -> Problem:
+    """Random steps and the largest; choosing by x alone biases nothing."""
+    if problem.count < 2 * _SAMPLE:
+        return problem
+    drawn = np.random.default_rng(0).choice(problem.count, _SAMPLE, replace=False)
+    return problem.take(np.union1d(drawn, largest(problem.squares, _SAMPLE // 4)))
+
+
+def _settle(part: Problem, matrices: Floats) -> Sweep:
+    best = converge(part, nearest_noise(part, matrices), _SWEEPS, learn_growth=True)
+    if best.mixture.growth:  # large steps that are given little weight fit badly, which looks like growth
+        flat = converge(part, replace(best.mixture, growth=0.0), _SWEEPS)
+        if flat.likelihood + np.log(part.count) / 2 > best.likelihood:
+            return flat
+    return best
+
+
+def _standardised(part: Problem, mixture: Mixture) -> tuple[Floats, Floats]:
+    """x and the residuals, both divided by the noise's spread, and the residuals by its levels too."""
+    spreads = np.sqrt(1 + mixture.growth**2 * part.squares)
+    return part.x / spreads, part.residuals(mixture.matrices) / spreads / mixture.levels[:, None]
+
+
+def _kurtosis(part: Problem, mixture: Mixture) -> float:
+    squared = np.square(_standardised(part, mixture)[1])
+    nearest = squared[squared.sum(axis=1).argmin(axis=0), :, np.arange(part.count)]
+    return float(np.square(nearest).mean())
+
+
+def _redistrict(part: Problem, best: Sweep) -> Sweep:
+    """Outlying residuals may mean that one mode serves two regions, such as both walls of a cart.
+
+    So free a mode, halve another's steps by how they depart from the usual mode, and keep what is likelier.
+    """
+    modes = len(best.certainty)
+    for freed, cut in itertools.islice(itertools.permutations(range(modes), 2), _REDISTRICTINGS):
+        ranked = np.argsort(best.mixture.shares)
+        freed, cut, usual = ranked[[freed, cut, -2 if cut == modes - 1 else -1]]
+        x, residuals = _standardised(part, best.mixture)
+        misfits = np.square(residuals).sum(axis=1)
+        misfits[freed] = np.inf
+        misfits[cut] += _CLEARLY_BETTER  # steps that it holds by chance would spoil both halves
+        own = np.flatnonzero(misfits.argmin(axis=0) == cut)
+        if len(own) < 4 * len(x):
+            continue
+        pushes = (residuals[usual] - residuals[cut])[:, own]
+        centred = pushes - pushes.mean(axis=1, keepdims=True)
+        along = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred
+        low, high = np.quantile(along, [0.3, 0.7])  # the steps between may belong to neither
+        matrices = best.mixture.matrices.copy()
+        for mode, steps in ((freed, own[along <= low]), (cut, own[along >= high])):
+            change = np.linalg.lstsq(x[:, steps].T, residuals[cut][:, steps].T)[0].T
+            matrices[mode] = best.mixture.matrices[cut] + best.mixture.levels[:, None] * change
+        if (tried := _settle(part, matrices)).likelihood > best.likelihood + np.log(part.count):
+            best = tried
+    return best
+
+
+def _separate(part: Problem, best: Sweep) -> Sweep:
+    """Where modes overlap, one may be spare while another covers two; and the noise's edge helps."""
+    for _ in range(len(best.certainty) - 1 if best.mixture.matrices[0].size <= _MOST_SPLIT_ENTRIES else 0):
+        split = _split(part, best)
+        if split is None or (tried := converge(part, split, _SWEEPS)).likelihood < best.likelihood + 1:
+            break
+        best = tried
+    for power in (4, 8):
+        wider = replace(best.mixture, power=power, levels=best.mixture.levels * 1.2)
+        tried = converge(part, wider, _SWEEPS)
+        if not tried.likelihood > best.likelihood + np.log(part.count):
+            break
+        best = tried
+    return best
+
+
+def _split(part: Problem, best: Sweep) -> Mixture | None:
+    """Moves the least certain mode beside the one whose residuals vary with x the most, if any clearly do."""
+    mixture, spare = best.mixture, int(best.certainty.argmin())
+    all_x, scaled = _standardised(part, mixture)
+    owners = np.square(scaled).sum(axis=1).argmin(axis=0)
+    states, columns = mixture.matrices.shape[1:]
+    strongest, split = 0.0, None
+    for mode in range(len(scaled)):
+        own = np.flatnonzero(owners == mode)
+        if mode == spare or len(own) < 4 * columns:
+            continue
+        x = all_x[:, own]
+        whitener = whiten(x, floor=1e-100)
+        x, residuals = whitener @ x, scaled[mode][:, own]
+        # Two modes A ± D under one matrix add Dx to the residuals: D leads the excess of (r ⊗ x)'s moments.
+        scores = (residuals[:, None] * x).reshape(states * columns, -1)
+        excess = scores @ scores.T - np.kron(residuals @ residuals.T / len(own), x @ x.T)
+        values, vectors = np.linalg.eigh(excess / np.sqrt(len(own)))
+        if values[-1] > strongest:
+            size = np.sqrt(values[-1] / np.sqrt(len(own)) / 2)
+            apart = size * mixture.levels[:, None] * vectors[:, -1].reshape(states, columns) @ whitener
+            matrices, shares = mixture.matrices.copy(), mixture.shares.copy()
+            matrices[[mode, spare]] = matrices[mode] + apart, matrices[mode] - apart
+            shares[[mode, spare]] = shares[mode] / 2
+            strongest, split = values[-1], replace(mixture, matrices=matrices, shares=shares / shares.sum())
+    return split

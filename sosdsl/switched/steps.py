@@ -1,0 +1,80 @@
+"""From a model and its runs to the problem on arrays."""
+
+from fractions import Fraction
+
+import numpy as np
+import sympy as sp
+
+from sosdsl.data.runs import Data
+from sosdsl.errors import Error
+from sosdsl.language.model import Model, Switched
+from sosdsl.switched.problem import Problem, Tolerance
+
+MOST_COLUMNS = 500  # of all matrices together
+
+_MOST_MATRIX_COLUMNS = 64
+_MOST_COUPLED_ENTRIES = 400  # of one matrix, in the norms that couple its rows
+_MOST_ELLIPSOID_ENTRIES = 16
+_LARGEST_VALUE = 1e50  # so that fourth powers do not overflow
+
+
+def statement(model: Model) -> Switched:
+    if model.switched is None:
+        raise Error(f"{model.file} has no `switched` statement")
+    return model.switched
+
+
+def tolerance_of(model: Model) -> Tolerance:
+    switched = statement(model)
+    numbers = (switched.tau, switched.eps, switched.gap, switched.bound)
+    tau, eps, gap, bound = (Fraction(*map(int, sp.fraction(number))) for number in numbers)
+    return Tolerance(tau, eps, gap, bound, switched.norm)
+
+
+def column_names(model: Model) -> list[str]:
+    return [variable.name for variable in model.variables] + ["1"] * statement(model).affine
+
+
+def check_size(model: Model) -> None:
+    switched, columns = statement(model), len(column_names(model))
+    coupled = columns * (1 if switched.norm == "linf" else len(model.states))
+    limits = {
+        "columns in a matrix": (columns, _MOST_MATRIX_COLUMNS),
+        "columns in all matrices together": (columns * (switched.modes or 1), MOST_COLUMNS),
+        f"entries in a matrix with `norm: {switched.norm}`": (coupled, _MOST_COUPLED_ENTRIES),
+        "entries in an ellipsoid of `centre: mve`": (coupled * switched.mve, _MOST_ELLIPSOID_ENTRIES),
+    }
+    for what, (size, limit) in limits.items():
+        if size > limit:
+            raise Error(f"this model has {size:,} {what}; the limit is {limit}", switched.span)
+
+
+def problem_of(model: Model, data: Data) -> Problem:
+    """A step is a row and its `x'` columns, or else two consecutive rows of a run, with nothing missing."""
+    if not data.runs:
+        raise Error("a switched model needs data: add a `data` line, or give a table", statement(model).span)
+    states = np.concatenate([run.states for run in data.runs])
+    inputs = np.concatenate([run.inputs for run in data.runs])
+    ends = np.cumsum([len(run.states) for run in data.runs])
+    following = np.roll(states, -1, axis=0)
+    following[ends - 1] = np.nan
+    for run, end in zip(data.runs, ends.tolist(), strict=True):
+        if run.rates is not None:
+            given = ~np.isnan(run.rates)
+            following[end - len(run.rates) : end][given] = run.rates[given]
+    table = np.concatenate(
+        [states.T, inputs.T, np.ones((int(statement(model).affine), len(states))), following.T]
+    )
+    table = np.ascontiguousarray(table).compress(~np.isnan(table).any(axis=0), axis=1)
+    if not table.size:
+        raise Error(
+            "the data hold no step: that takes two consecutive rows of a run, or a row and its x' columns, "
+            "with every state measured"
+        )
+    if max(table.max(), -table.min()) > _LARGEST_VALUE:
+        raise Error(f"the data hold values beyond {_LARGEST_VALUE:g}; use larger units, or shorter runs")
+    return Problem(table[: -len(model.states)], table[-len(model.states) :], tolerance_of(model))
+
+
+def skipped_steps(data: Data, count: int) -> int:
+    return sum(len(run.states) - (run.rates is None) for run in data.runs) - count

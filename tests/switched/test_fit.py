@@ -1,0 +1,216 @@
+"""Switched models through the public API."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import sosdsl
+from models.switched.make_data import FOLDER, as_columns
+from models.switched.planted import plant
+from models.switched.strokes import LETTERS, at_equal_arc_length, letter_runs
+from sosdsl.api.fit import open_fit
+from sosdsl.api.switched import describe_switched
+from sosdsl.data.read import read_data
+from sosdsl.fit import file
+
+NAMES = ["x1", "x2", "x3", "x4"]
+
+
+def model(settings="modes: 3", states="x[1..4]", form="linear", tau=0.05):
+    return sosdsl.parse(f"state {states}\nswitched {form} {{{settings}, tau: {tau}, eps: 0.05}}")
+
+
+@pytest.fixture(scope="module")
+def planted():
+    return plant(4, 3, 300, seed=0)
+
+
+@pytest.fixture(scope="module")
+def table(planted):
+    return as_columns(planted.runs, NAMES)
+
+
+@pytest.fixture(scope="module")
+def fit(table):
+    return model("modes: auto").fit(table)
+
+
+def refuted(model, data):
+    with pytest.raises(sosdsl.Infeasible) as caught:
+        model.fit(data)
+    return caught.value
+
+
+def edited(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+    return path
+
+
+def test_auto_finds_the_planted_modes_and_refutes_one_fewer(planted, fit):
+    assert fit.matrices.shape == (3, 4, 4)
+    truth = np.abs(fit.matrices[:, None] - planted.matrices).max(axis=(2, 3)).argmin(axis=1)
+    assert fit.matrices == pytest.approx(planted.matrices[truth], abs=0.05)
+    assert np.mean(truth[fit.modes] == planted.modes) > 0.95
+    assert fit.fewest
+    assert "one mode fewer is refuted" in str(fit)
+    assert [clause.verdict for clause in fit.verify().clauses] == ["exact", "exact"]
+    assert json.loads(json.dumps(fit.summary()))["matrices"] == fit.matrices.tolist()
+
+
+def test_auto_says_when_one_fewer_was_only_not_found(table, monkeypatch):
+    monkeypatch.setattr("sosdsl.switched.tree.MOST_MULTIPLIERS", 6)
+    fit = model("modes: auto").fit(table, time_limit=2)
+    assert not fit.fewest
+    assert "not refuted" in str(fit)
+
+
+def test_a_hard_case_ends_undecided_at_the_limit():
+    table = as_columns(plant(8, 5, 100, seed=0, rotating=True).runs, [f"x{k}" for k in range(1, 9)])
+    with pytest.raises(sosdsl.Undecided, match=r"0\.2 s, 4 modes.*would fit"):
+        model("modes: 4", "x[1..8]").fit(table, time_limit=0.2)
+
+
+def test_a_fit_survives_its_file_and_pickling(fit, tmp_path):
+    fit.save(tmp_path / "fit.json")
+    for copy in (sosdsl.load_fit(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
+        assert copy.summary() == fit.summary()
+        assert str(copy) == str(fit)
+        assert copy.verify() == fit.verify()
+        assert np.array_equal(copy.simulate(np.ones(4), range(9)), fit.simulate(np.ones(4), range(9)))
+
+
+def test_changed_matrices_fail_the_check_and_cannot_be_used(fit, tmp_path):
+    fit.save(path := tmp_path / "fit.json")
+    changed = sosdsl.load_fit(edited(path, lambda document: document["body"]["matrices"].reverse()))
+    assert "no mode explains" in str(changed.verify())
+    with pytest.raises(sosdsl.Error, match="do not hold"):
+        changed.f(np.ones(4))
+
+
+@pytest.mark.parametrize("key", ["matrices", "modes", "switching", "noise", "errors", "fewer", "answer"])
+@pytest.mark.parametrize("junk", [[], ["nan"], ["1e400 -3"], {}, None, 7])
+def test_a_damaged_file_gets_an_error(fit, tmp_path, key, junk):
+    fit.save(path := tmp_path / "fit.json")
+    with pytest.raises(sosdsl.Error, match="not a whole fit file"):
+        sosdsl.load_fit(edited(path, lambda document: document["body"].update({key: junk})))
+
+
+def test_a_file_without_its_data_says_so_and_still_works(fit, table, tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "MOST_STORED_NUMBERS", 10)
+    fit.save(tmp_path / "fit.json")
+    loaded = sosdsl.load_fit(tmp_path / "fit.json")
+    assert not loaded.verify().ok
+    assert loaded.verify(table).ok
+    assert np.array_equal(loaded.modes, fit.modes)
+    assert np.array_equal(loaded.f(np.ones(4)), fit.f(np.ones(4)))
+
+
+@pytest.mark.parametrize("norm", ["linf", "l1", "l2"])
+def test_a_refutation_is_saved_and_checked_with_no_solver(table, tmp_path, norm):
+    error = refuted(model(f"modes: 2, norm: {norm}"), table)
+    assert f"tau: {error.tau:g} would fit" in str(error)
+    assert str(pickle.loads(pickle.dumps(error))) == str(error)
+    error.save(tmp_path / "proof.json")
+    with pytest.raises(sosdsl.Infeasible, match="2 modes cannot"):
+        sosdsl.load_fit(tmp_path / "proof.json")
+
+
+def test_a_refutation_holds_only_for_its_own_model_and_data(table, tmp_path):
+    def more_modes(document):
+        document["model"]["text"] = document["model"]["text"].replace("modes: 2", "modes: 3")
+
+    def other_data(document):
+        document["data"]["runs"].reverse()
+
+    error, path = refuted(model("modes: 2"), table), tmp_path / "proof.json"
+    for change, reason in ((more_modes, "leaves out a mode"), (other_data, "not those of the data")):
+        error.save(path)
+        assert open_fit(path).verify().ok
+        assert reason in str(open_fit(edited(path, change)).verify())
+
+
+@pytest.mark.parametrize("modes", ["2", "auto"])
+@pytest.mark.parametrize("tau", [0, 0.05])
+def test_a_step_away_from_the_origin_refutes_any_number_of_linear_modes(modes, tau):
+    x = np.append(0.0, 0.9 ** np.arange(300))
+    error = refuted(model(f"modes: {modes}", "x", tau=tau), {"x": x})
+    assert "any number of modes" in str(error)
+    assert "step 0" in str(error)
+
+
+def test_exact_data_give_exact_matrices():
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    y = np.where(x[:, :1] > 0, x @ [[0.5, 1], [0, -0.25]], x @ [[-1, 0], [2, 0.125]])
+    fit = model("modes: 2", "a, b", tau=0).fit({"a": x[:, 0], "b": x[:, 1], "a'": y[:, 0], "b'": y[:, 1]})
+    assert fit.f([[3, 1], [-3, 1]]) == pytest.approx(np.array([[1.5, 2.75], [5, 0.125]]), abs=1e-9)
+    assert fit.errors.best_mode < 1e-12
+
+
+def test_data_that_never_move_are_fitted():
+    for value in (0.0, 3.0):
+        fit = model("modes: 2", "x", tau=0).fit({"x": np.full(20, value)})
+        assert fit.f([value]) == pytest.approx([value], abs=0.01)
+        assert "mode 0" in str(fit)
+
+
+def test_missing_values_cost_only_their_own_steps(table):
+    holed = {**table, "x2": table["x2"].copy()}
+    holed["x2"][5] = np.nan
+    fit = model().fit(holed)
+    assert len(fit.modes) == 298
+    assert "2 steps left out" in str(fit)
+    assert "298 steps in 30 runs" in describe_switched(model(), read_data(model(), holed))
+
+
+def test_bad_input_is_named(table):
+    with pytest.raises(sosdsl.Error, match="needs data"):
+        model().fit()
+    with pytest.raises(sosdsl.Error, match="no step"):
+        model().fit({**table, "run": np.arange(330)})
+    with pytest.raises(sosdsl.Error, match="the limit is 500"):
+        model("modes: 60", "x[1..9]").fit({f"x{k}": [0, 1] for k in range(1, 10)})
+
+
+def test_a_small_fit_and_its_check_load_neither_numba_nor_a_solver(tmp_path):
+    script = (
+        "import sys, sosdsl, sosdsl.switched.jit as jit; jit._LOADING = 60\n"
+        "sosdsl.load(sys.argv[1]).fit().save(sys.argv[2])\n"
+        "fit = sosdsl.load_fit(sys.argv[2]); fit.simulate([1, 0, 0, 0], range(5))\n"
+        "print(fit.fewest, fit.verify().ok, {'numba', 'picos', 'cvxopt'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", script, FOLDER / "random.dyn", tmp_path / "fit.json"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "True True set()\n"
+
+
+def test_centre_mve_refutes_through_the_api():
+    table = {"x": [1, 1, 1], "x'": [0.5, -0.5, 1.5]}
+    assert refuted(model("modes: 2, centre: mve", "x"), table).verify().ok
+
+
+def test_the_cartpole_s_modes_are_its_walls():
+    fit = sosdsl.load(FOLDER / "cartpole.dyn").fit()
+    assert fit.switching == "guard"
+    left, free, right = fit.mode([[-0.3, 0, 0, 0], [0, 0, 0, 0], [0.3, 0, 0, 0]])
+    assert free == 0
+    assert {left, right} == {1, 2}
+    assert fit.errors.prediction < fit.errors.no_change / 50
+    assert fit.score() > 0.99
+
+
+def test_points_are_spaced_by_arc_length():
+    corner = np.array([[0, 0], [0.5, 0], [3, 0], [3, 1]])
+    assert at_equal_arc_length(corner, 5).tolist() == [[0, 0], [1, 0], [2, 0], [3, 0], [3, 1]]
+
+
+def test_letters_are_recognised_by_likelihood():
+    letters = sosdsl.load(FOLDER / "letters.dyn")
+    fits = {letter: letters.fit(FOLDER / f"letter_{letter}.csv") for letter in LETTERS}
+    for letter in LETTERS:
+        strokes = as_columns(letter_runs(letter, 3, seed=7), "xy")
+        assert max(fits, key=lambda name: fits[name].log_likelihood(strokes)) == letter
