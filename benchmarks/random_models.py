@@ -1,4 +1,4 @@
-"""Random models with an answer known by construction, and a check of their fits that shares no code with sosdsl.
+"""Random satisfiable models, and a check of their fits that shares no code with sosdsl.
 
 Each model is built around a planted field that satisfies all its clauses, often with no room to spare. So it
 is never right to call one infeasible, and its data come from another field, so that the clauses bind.
@@ -138,12 +138,12 @@ def _candidates(rng, symbols, points, shape, low, high):
             f"invariant {{{square} <= 1}}", shrinking, sphere / np.linalg.norm(sphere, axis=1, keepdims=True)
         )
     if count > 1:
-        x, y = symbols[:2]
+        first, second = symbols[:2]
         yield Known(f"conserved {' + '.join(NAMES[:count])}", lambda f: both([sum(f)]), points[:50])
         yield Known("x' >= 0 on {y >= x}", lambda f: [f[0]], points[points[:, 1] >= points[:, 0]])
         yield Known("x' <= 0 on {y <= x}", lambda f: [-f[0]], points[points[:, 1] <= points[:, 0]])
         if count == 2:
-            yield Known("gradient", lambda f: both([f[0].diff(y) - f[1].diff(x)]), points[:50])
+            yield Known("gradient", lambda f: both([f[0].diff(second) - f[1].diff(first)]), points[:50])
     for i, x in enumerate(symbols):
         yield Known(f"invariant {{{x} >= 0}}", lambda f, i=i: [f[i]], moved(i, 0))
         if shape in ("unit", "centred", "skewed"):

@@ -12,7 +12,7 @@ from sosdsl.algebra.scaling import Scaling
 from sosdsl.errors import Error
 from sosdsl.language.model import Model, Poly
 
-MOST_UNKNOWNS = 50_000
+MOST_UNKNOWNS = 10_000
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Moving between floats, FLINT's rationals and SymPy's numbers, exactly or with a known direction of error."""
+"""Between floats, FLINT's rationals and SymPy's numbers, exactly or with a known direction of error."""
 
 from fractions import Fraction
 

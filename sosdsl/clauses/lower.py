@@ -98,7 +98,14 @@ def _declared_claims(layout: Layout) -> Iterator[Claim]:
             meaning = Meaning(
                 "the param is within its bounds", tuple(Requirement("nonnegative", g) for g in sides)
             )
-            yield Claim(f"{param.name} in [{param.low}, {param.high}]", param.span, meaning, is_clause=False)
+            yield Claim(
+                f"{param.name} in [{param.low}, {param.high}]".replace("-oo,", "-inf,").replace(
+                    " oo]", " inf]"
+                ),
+                param.span,
+                meaning,
+                is_clause=False,
+            )
     for index, poly in enumerate(layout.model.polys):
         if poly.lowest and layout.is_shifted(poly):
             origin = [sp.S.Zero] * len(poly.variables)

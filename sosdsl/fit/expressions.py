@@ -61,7 +61,7 @@ class Expressions:
         return rounded.xreplace({offset: symbol - axes[symbol].centre for symbol, offset in offsets.items()})
 
     def _expanded(self, expression: sp.Expr) -> tuple[fmpq_mpoly, list[tuple[sp.Expr, fmpq]]]:
-        """An exact polynomial, and for each of its variables the base and the scale that it is the ratio of."""
+        """An exact polynomial, and each of its variables as a base and the scale that divides it."""
         (tagged,), atoms = expand_all(self._layout, [expression.xreplace(self._params)], ())
         bases = [
             (symbol - axis.centre, to_flint(axis.scale)) for symbol, axis in self._layout.scaling.axes.items()

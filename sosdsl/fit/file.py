@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cattrs.errors import CattrsError
 
 from sosdsl.arrays import Floats
 from sosdsl.data.runs import Data, Run
@@ -22,7 +23,15 @@ VERSION = 1
 MOST_STORED_NUMBERS = 1_000_000
 MOST_BYTES = 200_000_000
 
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    CattrsError,
+)
 
 
 @dataclass(frozen=True)

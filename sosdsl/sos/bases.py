@@ -24,7 +24,7 @@ class Slot:
 
 
 def space_monomials(space: Space, degree: int, direction_degree: int) -> tuple[Monomial, ...]:
-    """Up to `degree` in the positions, and of exactly `direction_degree` in the directions if there are any."""
+    """Up to `degree` in the positions, and of exactly `direction_degree` in any directions."""
     aims = monomials(space.directions, direction_degree, direction_degree) if space.directions else [()]
     errors = (0,) * (len(space.box) - space.free)
     return tuple((*place, *aim, *errors) for place in monomials(space.positions, degree) for aim in aims)
@@ -63,7 +63,7 @@ def _divides(divisor: Monomial, monomial: Monomial) -> bool:
 
 
 def without_redundant(slots: list[Slot], degree: int) -> list[Slot]:
-    """At even degree a linear g adds nothing beside pairs, if some pair is a and 1 − a: g = g·a + g·(1 − a)."""
+    """At even degree, with bounds a and 1 − a, pairs cover a linear g: g = g·a + g·(1 − a)."""
     linear = [slot.weight for slot in slots if slot.weight.total_degree() == 1]
     if degree % 2 or not any(_are_opposed(a, b) for a, b in combinations(linear, 2)):
         return slots
@@ -107,7 +107,7 @@ def split_by_sign_symmetry(slots: list[Slot], space: Space, support: Collection[
 def prune_by_support(slots: list[Slot], present: Sequence[Monomial]) -> list[Slot]:
     """Newton-polytope reduction, with multipliers.
 
-    If a monomial is not `present`, and only diagonal Gram entries of one sign give it, those entries are zero.
+    If a monomial is not `present`, and only diagonal Gram entries of one sign give it, they are zero.
     """
     if not slots:
         return slots

@@ -33,6 +33,10 @@ class Candidate:
     factors: tuple[tuple[Floats, ...], ...]
 
     @property
+    def rung(self) -> int:
+        return self.compiled.presolved.raised
+
+    @property
     def values(self) -> Floats:
         return self.compiled.presolved.subspace.values(self.z)
 
@@ -57,7 +61,8 @@ class Compiled:
         seen: dict[tuple[Cone, str], tuple[Share, fmpq]] = {}
         for item, cone in presolved.cones.items():
             deadline.check()
-            lead = abs(item.generic.leading_coefficient())
+            first = item.poly[min(item.poly)]
+            lead = abs(first[min(first)])
             key = (cone, str(item.generic / lead))
             if key not in seen:
                 nodes = nodes_of(cone)
@@ -71,7 +76,7 @@ class Compiled:
         self.program = Program(size, tuple(identities), ())
 
     def _at_points(self, item: Inequality, nodes: Nodes, first_spare: int) -> tuple[Affine, float]:
-        """The polynomial's values over their size, plus new unknowns for multiples of the set's equalities."""
+        """The polynomial's values over their size, plus new unknowns for multiples of equalities."""
         coefficients = self.presolved.subspace.as_affine(list(item.poly.values()))
         powers = nodes.powers(list(item.poly))
         matrix, offset = powers @ coefficients.matrix, powers @ coefficients.offset

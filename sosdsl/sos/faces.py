@@ -24,7 +24,9 @@ _CLEARLY_NEGATIVE = -1e-5
 _NULL_EIGENVALUE = 1e-6
 _LARGEST_DENOMINATOR = 200
 _ROUNDING_ERROR = 2e-4
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 10
+
+Shrink = Callable[[tuple[fmpq_mpoly, ...], Floats, Floats], list[fmpq_mpoly]]
 
 
 def reduce_faces(
@@ -42,7 +44,10 @@ def reduce_faces(
         presolved, faces = compiled.presolved, compiled.presolved.faces
         subspace = presolved.subspace.restricted(_vanishing_forms(centre, presolver))
         if subspace is None or subspace.rank == presolved.subspace.rank:
-            subspace, found = presolved.subspace, _smaller_bases(centre)
+            subspace, found = (
+                presolved.subspace,
+                _smaller_bases(centre, _used_members) or _smaller_bases(centre, _rational_range),
+            )
             if not found:
                 return
             faces = {**faces, **found}
@@ -66,8 +71,7 @@ def _vanishing_forms(centre: Candidate, presolver: Presolver) -> Iterator[Form]:
             yield from locus.equalities(item.poly)
 
 
-def _smaller_bases(centre: Candidate) -> Faces:
-    """For each singular Gram block, the basis of its range, where that is near to simple fractions."""
+def _smaller_bases(centre: Candidate, shrink: Shrink) -> Faces:
     found: dict[tuple[int, tuple[int, ...], tuple[int, ...]], tuple[fmpq_mpoly, ...]] = {}
     for item, cone in centre.compiled.presolved.cones.items():
         bases: dict[tuple[int, ...], list[fmpq_mpoly]] = {}
@@ -75,19 +79,24 @@ def _smaller_bases(centre: Candidate) -> Faces:
         for group, to_exact, factors in zip(
             cone.groups, nodes_of(cone).to_exact, centre.factors_of(item), strict=True
         ):
-            for multiplier, vectors, singular in zip(
-                group.multipliers, *np.linalg.svd(factors)[:2], strict=True
-            ):
-                spanning = to_exact @ vectors[:, singular**2 > _NULL_EIGENVALUE]
-                basis = _rational_span(spanning, group.basis)
+            for multiplier, factor in zip(group.multipliers, factors, strict=True):
+                basis = shrink(group.basis, to_exact, factor)
                 bases.setdefault(multiplier, []).extend(basis)
                 shrunk |= {multiplier} if len(basis) < len(group.basis) else set()
         found |= {(item.index, item.divisors, multiplier): tuple(bases[multiplier]) for multiplier in shrunk}
     return found
 
 
-def _rational_span(spanning: Floats, basis: tuple[fmpq_mpoly, ...]) -> list[fmpq_mpoly]:
-    """The polynomials in the columns, in echelon form with simple fractions; all of `basis` if they are not."""
+def _used_members(basis: tuple[fmpq_mpoly, ...], to_exact: Floats, factor: Floats) -> list[fmpq_mpoly]:
+    """The members whose diagonal entry of the Gram matrix is not zero. This finds zeros at infinity."""
+    diagonal = ((to_exact @ factor) ** 2).sum(axis=1) / (to_exact**2).sum(axis=1)
+    return [member for member, entry in zip(basis, diagonal, strict=True) if entry > _NULL_EIGENVALUE]
+
+
+def _rational_range(basis: tuple[fmpq_mpoly, ...], to_exact: Floats, factor: Floats) -> list[fmpq_mpoly]:
+    """The Gram matrix's range, in echelon form with simple fractions; all of `basis` if they are not."""
+    vectors, singular, _ = np.linalg.svd(factor)
+    spanning = to_exact @ vectors[:, singular**2 > _NULL_EIGENVALUE]
     rank = spanning.shape[1]
     if rank in (0, len(basis)):
         return list(basis[:rank])

@@ -34,7 +34,7 @@ Faces = Mapping[tuple[int, tuple[int, ...], tuple[int, ...]], tuple[fmpq_mpoly, 
 
 @dataclass(frozen=True, eq=False)
 class Inequality:
-    """Condition `index` is `poly` times the constraints `divisors`. `generic` is `poly` at random unknowns."""
+    """Condition `index` is `poly` times the constraints `divisors`. `generic` has random unknowns."""
 
     index: int
     condition: Condition
@@ -114,7 +114,7 @@ class Presolver:
         divided = int(space.product(item.divisors).total_degree())
         if fixed < item.degree + divided:
             raise Error(
-                f"this clause is of degree {item.degree + divided}, so `certificate degree {fixed}` is too low",
+                f"`certificate degree {fixed}` is too low for this clause of degree {item.degree + divided}",
                 lower(self._layout).claims[item.condition.claim].span,
             )
         return max(least, usable_degree(space, fixed - divided)) if space.positions else 0
@@ -169,7 +169,7 @@ class Presolver:
 
 
 def _divided(index: int, condition: Condition, subspace: Subspace, unknowns: Sequence[fmpq]) -> Inequality:
-    """Takes out each constraint that is a factor whatever the unknowns are: x·p >= 0 on {x >= 0} is p >= 0."""
+    """Takes out each constraint that is always a factor: x·p >= 0 on {x >= 0} is p >= 0."""
     space, poly = condition.space, subspace.reduce(nominal_poly(condition))
     generic, divisors = with_values(poly, unknowns, space.ring), []
     for number, g in enumerate(space.nonnegative):
@@ -210,7 +210,7 @@ def _groups(
     for slot in slots:
         # Where the multiplier itself is zero, the square need not be.
         binding = tuple(locus for locus in zeros if slot.weight(*locus.point) > 0)
-        key = (slot.multiplier if slot.multiplier in given else slot.basis, binding)
+        key: object = (slot.multiplier if slot.multiplier in given else slot.basis, binding)
         if key not in reduced:
             basis = (
                 given[slot.multiplier]

@@ -88,7 +88,7 @@ def _certify(
 
 
 def _holding_back(factors: list[Floats]) -> list[Floats]:
-    """Takes half of the largest constant that it can spare out of the first block, whose basis starts with 1."""
+    """Takes half the constant that it can spare out of the first block, whose basis starts with 1."""
     first = factors[0].copy()
     factor = first[0]
     # With Lw = e, LLᵀ − eeᵀ/(2|w|²) is L(I − ŵŵᵀ/2)Lᵀ.

@@ -1,6 +1,6 @@
 """The inequalities at sample points of their sets. Imposed only there, they bound the misfit from below."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -68,22 +68,21 @@ def sampled_rows(
     return rows
 
 
-def lower_bound(
+def lower_bounds(
     layout: Layout,
     conditions: Iterable[Condition],
     subspace: Subspace,
     objective: Objective,
     feasible: Floats,
-    enough: float,
     deadline: Deadline,
-) -> float:
-    """No model that obeys the conditions does better than this. The search stops on reaching `enough`.
+) -> Iterator[float]:
+    """Rising values of the objective that no model which obeys the conditions can beat.
 
-    It starts from the points where the `feasible` c comes nearest to a violation, and adds violated ones.
+    The search starts where the `feasible` c comes nearest to a violation, and adds violated points.
     """
     pool = sampled_rows(layout, conditions, subspace, _EXCHANGE_POOL)
     chosen = [np.zeros(len(rows.offset), dtype=bool) for rows in pool]
-    over_z, z, bound = pull_back(objective, subspace), (feasible / subspace.sizes)[subspace.free], 0.0
+    over_z, z = pull_back(objective, subspace), (feasible / subspace.sizes)[subspace.free]
     for step in range(_EXCHANGE_ROUNDS):
         added = False
         for rows, taken in zip(pool, chosen, strict=True):
@@ -101,7 +100,4 @@ def lower_bound(
         if solution.status != "optimal":
             break
         z = solution.unknowns
-        bound = over_z.at(z)
-        if bound >= enough:
-            break
-    return bound
+        yield over_z.at(z)

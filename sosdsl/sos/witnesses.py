@@ -79,7 +79,7 @@ def witnesses(layout: Layout, conditions: Sequence[Condition], deadline: Deadlin
         len(pool), len(layout.scaling.axes)
     )
     inside = {where: _inside(where, pool, floats, layout) for where in sets}
-    found = []
+    found: list[Witness] = []
     for condition in conditions:
         deadline.check()
         places, free = inside[condition.where]
