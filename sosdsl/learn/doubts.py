@@ -1,14 +1,16 @@
 """Finds clauses that the data contradict: an F test of the fit against one that is free of all clauses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sosdsl.arrays import Floats, Indices
 from sosdsl.errors import Error, Span
 from sosdsl.fit.estimate import Doubt
-from sosdsl.learn.misfit import Misfit
+from sosdsl.learn.misfit import Misfit, standardised
+from sosdsl.learn.noise import redundancy
+from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.squares import linked, stacked, triangle
 from sosdsl.solve.program import Affine, Objective
 from sosdsl.sos.constraints import Constraints
@@ -26,16 +28,17 @@ class _FreeFit:
     ridge: Affine
     squares: float
     spent: float
-    spare: float
+    count: float
+    best: Floats
 
     def ratio(self, unknowns: Floats) -> float:
         """The RMS misfit of `unknowns` over that of the free fit; 1 if noise would explain it."""
-        squares = float((self.problem.at(unknowns) ** 2).sum())
-        if self.spare < 1 or self.spent < 1e-3 or squares - self.squares < self.spent:
+        squares, spare = float((self.problem.at(unknowns) ** 2).sum()), self.count - self.spent
+        if spare < 1 or self.spent < 1e-3 or squares - self.squares < self.spent:
             return 1.0
         # Paulson's normal approximation to the F distribution.
-        root = ((squares - self.squares) / self.spent / (self.squares / self.spare)) ** (1 / 3)
-        above, below = 2 / (9 * max(self.spent, 1)), 2 / (9 * self.spare)
+        root = ((squares - self.squares) / self.spent / (self.squares / spare)) ** (1 / 3)
+        above, below = 2 / (9 * max(self.spent, 1)), 2 / (9 * spare)
         score = ((1 - below) * root - (1 - above)) / np.sqrt(above + below * root**2)
         ratio = float(np.sqrt(squares / self.squares))
         return ratio if score > _SIGNIFICANT and ratio > _NOTICEABLE else 1.0
@@ -57,6 +60,15 @@ def find_doubts(
         ]
         rows = stacked([linearised.parts[k] for k in own], columns)
         fits.append(_free_fit(rows, columns, fitted, _FREEDOM * sizes[kept], linearised.counts[own].sum()))
+    if max(fit.ratio(fitted) for fit in fits) > 1 and not (
+        isinstance(misfit, PathMisfit) and misfit.drift.any()
+    ):
+        freed = misfit.unknowns.copy()
+        for fit in fits:
+            freed[kept[fit.problem.columns]] = fit.best
+        free = misfit.at(freed)
+        repeats = redundancy(standardised(free if free.cost < misfit.cost else misfit))
+        fits = [replace(fit, count=fit.spent + (fit.count - fit.spent) / repeats) for fit in fits]
     if max(fit.ratio(fitted) for fit in fits) == 1:
         return ()
 
@@ -93,11 +105,12 @@ def find_doubts(
 def _free_fit(rows: Floats, columns: Indices, fitted: Floats, units: Floats, count: float) -> _FreeFit:
     rows = triangle(rows) if len(rows) > rows.shape[1] else rows
     matrix, residual = rows[:, :-1], rows[:, -1]
-    axes, singular, _ = np.linalg.svd(matrix, full_matrices=False)
+    axes, singular, moves = np.linalg.svd(matrix, full_matrices=False)
     left = 1 / (1 + singular**2)  # the share of the residual along each axis that the ridge leaves
     along = axes.T @ residual
     squares = ((residual - axes @ (along * (1 - left))) ** 2).sum()
+    best = fitted[columns] - units[columns] * ((singular * left * along) @ moves)
     spent, matrix = float((1 - left**2).sum()), matrix / units[columns]
     problem = Affine(columns, matrix, residual - matrix @ fitted[columns])
     ridge = Affine(columns, np.diag(1 / units[columns]), -(fitted / units)[columns])
-    return _FreeFit(problem, ridge, max(float(squares), 1e-12), spent, count - spent)
+    return _FreeFit(problem, ridge, max(float(squares), 1e-12), spent, count, best)

@@ -8,13 +8,14 @@ from threadpoolctl import threadpool_limits
 
 from sosdsl.algebra.layout import Layout
 from sosdsl.arrays import Floats
+from sosdsl.certify.proof import Proof
 from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
-from sosdsl.errors import Error, Undecided
+from sosdsl.errors import Error, Infeasible, Undecided
 from sosdsl.fit.result import Result
 from sosdsl.language.model import Model
 from sosdsl.language.unknown import Unknown
-from sosdsl.learn.descent import Trial
+from sosdsl.learn.descent import Descent, Trial
 from sosdsl.learn.doubts import find_doubts
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified, positions_in
@@ -25,7 +26,7 @@ from sosdsl.learn.plain import is_plain, prove, regress
 from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose, reference_points
 from sosdsl.learn.search import Search
 from sosdsl.learn.space import auto_degrees, build_space
-from sosdsl.learn.summary import summarise
+from sosdsl.learn.summary import choices_made, summarise
 from sosdsl.learn.uncertainty import standard_errors
 from sosdsl.solve.program import Objective
 from sosdsl.sos.constraints import Constraints
@@ -33,6 +34,7 @@ from sosdsl.sos.constraints import Constraints
 # `degree auto` first looks at every degree within the few unknowns, and goes on while the highest wins.
 _FEW_UNKNOWNS, _MOST_UNKNOWNS = 180, 1500
 _USUAL_DEGREE, _HIGHEST_DEGREE = 5, 9
+_SPARE_VARIANCE = 1e-4
 
 
 def learn(
@@ -134,41 +136,56 @@ class _Learner:
         return _Explored(search, search.selected(trial, search.top), sizes)
 
     def _certified(self, explored: _Explored, whitened: Misfit) -> Result:
-        search, space, sizes = explored.search, explored.search.space, explored.sizes
-        wide, layout = explored.trial.misfit.field.layout, self._layout(explored.degree)
-        kept = positions_in(wide, layout)
-        trial, descent = search.finished(explored.trial)
+        """`whitened` is a misfit whose drift, if any, has taken up the errors that persist."""
+        space, sizes = explored.search.space, explored.sizes
+        trial, descent = explored.search.finished(explored.trial)
         self.progress("certifying")
-        variances = trial.prior.variances
-        zeros = np.flatnonzero(np.isin(kept, space.free[variances == 0]))
-        constraints = Constraints(layout, sizes[kept], self.solver, self.deadline, zeros=zeros.tolist())
-        trial, proof = certified(descent, trial, constraints, kept)
-        if not np.isfinite(trial.cost):
-            raise Undecided(
-                "the certified model cannot follow the data; loosen a clause, or raise the degree"
-            )
+        trial, layout, proof = self._proven(descent, trial, self._layout(explored.degree), sizes)
+        wide = trial.misfit.field.layout
 
-        variances = np.where(trial.prior.shrunk, variances, np.inf)
+        variances = np.where(trial.prior.shrunk, trial.prior.variances / trial.redundancy, np.inf)
         spreads = np.full(wide.count, np.inf)
         spreads[space.free] = np.sqrt(variances) * abs(space.units)
-        smooth = trial.misfit.reweighed(searching_loss(descent.loss))
-        stderr, flags = standard_errors(
-            smooth, space.basis[:, variances > 0], variances[variances > 0], sizes
-        )
+        smooth, used = trial.misfit.reweighed(searching_loss(descent.loss)), variances > 0
+        stderr, flags = standard_errors(smooth, space.basis[:, used], variances[used], sizes)
         free = self._layout(max(layout.degree, min(3, wide.degree)))
-        free_kept = positions_in(wide, free)
+        kept = positions_in(wide, free)
         doubts = find_doubts(
-            whitened,
-            free_kept,
-            sizes,
-            lambda: Constraints(free, sizes[free_kept], self.solver, self.deadline),
+            whitened, kept, sizes, lambda: Constraints(free, sizes[kept], self.solver, self.deadline)
         )
         estimate = replace(
             summarise(trial.misfit),
             stderr=stderr,
             flags=flags,
-            notes=self.problem.notes,
+            notes=self.problem.notes + choices_made(layout, proof.values, trial),
             doubts=doubts,
-            spreads=tuple(spreads[kept].tolist()),
+            spreads=tuple(spreads[positions_in(wide, layout)].tolist()),
         )
         return Result(layout, proof, self.data, estimate)
+
+    def _proven(
+        self, descent: Descent, trial: Trial, layout: Layout, sizes: Floats
+    ) -> tuple[Trial, Layout, Proof]:
+        """The terms were chosen against sample points. If they admit no proof, the others return, held small."""
+        space, wide, variances = descent.space, trial.misfit.field.layout, trial.prior.variances
+        attempts = [(layout, variances)]
+        for looser in (layout, wide):
+            widened = np.where(
+                (variances == 0) & (space.degrees <= looser.degree), _SPARE_VARIANCE, variances
+            )
+            attempts += [(looser, widened)] if (widened != attempts[-1][1]).any() else []
+        for number, (layout, variances) in enumerate(attempts, 1):
+            kept = positions_in(wide, layout)
+            zeros = np.flatnonzero(np.isin(kept, space.free[variances == 0])).tolist()
+            try:
+                constraints = Constraints(layout, sizes[kept], self.solver, self.deadline, zeros=zeros)
+                start = replace(trial, prior=replace(trial.prior, variances=variances))
+                proven, proof = certified(descent, start, constraints, kept)
+            except (Infeasible, Undecided):
+                self.deadline.check()
+                if number == len(attempts):
+                    raise
+            else:
+                if np.isfinite(proven.cost):
+                    return proven, layout, proof
+        raise Undecided("no model that obeys the clauses could follow the data; check both")

@@ -11,6 +11,8 @@ from sosdsl.learn.field import Field
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.problem import PathProblem, Problem, RateProblem
+from sosdsl.learn.rates import rate_misfit
+from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.space import term_orders
 
 _ROWS = 300  # of the regression that ranks the guesses
@@ -24,13 +26,13 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
     zero = np.zeros(field.layout.count)
     if isinstance(problem, RateProblem):
         if not len(field.nonlinear):
-            return [problem.misfit(field, zero)]
+            return [rate_misfit(problem, field, zero)]
         ranking = _Ranking(problem, field, problem.points, problem.measured, deadline)
-        return [problem.misfit(field, guess) for guess in ranking.best(_KEPT)]
+        return [rate_misfit(problem, field, guess) for guess in ranking.best(_KEPT)]
     found: list[Misfit] = []
     guides = _guides(problem) if problem.unmeasured.any() else [None]
     for guide in guides:
-        misfit = problem.misfit(field, zero, guide)
+        misfit = loose_paths(problem, field, zero, guide)
         ranking = _Ranking(problem, field, *_slopes(misfit), deadline)
         for guess in ranking.best(_KEPT if guide is None else 1):
             start = misfit.at(guess)

@@ -16,7 +16,7 @@ from sosdsl.learn.doubts import find_doubts
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import cornered_rows
 from sosdsl.learn.problem import RateProblem
-from sosdsl.learn.rates import RateMisfit
+from sosdsl.learn.rates import RateMisfit, rate_misfit
 from sosdsl.learn.summary import summarise
 from sosdsl.learn.uncertainty import standard_errors
 from sosdsl.solve.program import Affine, Objective
@@ -46,7 +46,7 @@ def regress(problem: RateProblem, field: Field, data: Data, solver: str | None, 
     layout, loss = field.layout, problem.model.learning.loss
     sizes = field.terms.sizes(problem.rate_scales)
     constraints = Constraints(layout, sizes, solver, deadline)
-    misfit = problem.misfit(field, np.zeros(layout.count))
+    misfit = rate_misfit(problem, field, np.zeros(layout.count))
     if not misfit.noise.shared:
         misfit = _with_least_squares_noise(misfit)
     weights = 1 / misfit.levels

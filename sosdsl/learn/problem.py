@@ -1,4 +1,4 @@
-"""From a model and its data to a misfit: rates or trajectories, and the scales of both."""
+"""What is to be fitted, rates or trajectories, and the scales of both. Nothing heavy is imported."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +13,9 @@ from sosdsl.errors import Error
 from sosdsl.language.model import Model
 from sosdsl.language.unknown import Unknown
 from sosdsl.learn.field import Field
-from sosdsl.learn.noise import Noise
-from sosdsl.learn.paths import PathMisfit
-from sosdsl.learn.rates import RateMisfit, require_defined
-from sosdsl.learn.starts import Starts
 from sosdsl.learn.tracks import Tracks
 
+_WIDEST = 2.0  # how far past the data a loose bound is believed, in sizes of the data
 _EXCERPT = 2000  # rows; longer data are explored on an excerpt, and finished whole
 
 
@@ -42,13 +39,6 @@ class RateProblem:
         return _completed(
             np.array([_root_mean_square(rates) for rates in self.measured.T]), self.scaling.scales
         )
-
-    def misfit(self, field: Field, unknowns: Floats) -> RateMisfit:
-        if not len(field.nonlinear):
-            require_defined(field, self.points, unknowns)
-        noise = Noise.of(self.model, self.measured, self.rate_scales)
-        levels = noise.levels(np.zeros(field.states), np.zeros(field.states))
-        return RateMisfit(field, self.points, self.measured, noise, levels, unknowns).compressed()
 
 
 @dataclass(frozen=True)
@@ -94,7 +84,8 @@ class PathProblem:
         return np.clip(found, 1e-4 * self.spreads, np.inf)
 
     @cached_property
-    def _paces(self) -> Floats:
+    def paces(self) -> Floats:
+        """Each state's typical rate, and the time in which it moves clear of its noise."""
         noise = np.minimum(self.roughness, 0.2 * self.spreads)
         return np.array([self.tracks.pace(state, level) for state, level in enumerate(noise)]).T
 
@@ -102,7 +93,7 @@ class PathProblem:
     def rate_scales(self) -> Floats:
         if self.model.discrete:
             return _completed(np.array([*map(_root_mean_square, self.tracks.states.T)]), self.spreads)
-        return _completed(self._paces[0], self.spreads, 1 / self.tracks.gaps.sum())
+        return _completed(self.paces[0], self.spreads, 1 / self.tracks.gaps.sum())
 
     def excerpt(self) -> "PathProblem":
         if len(self.tracks.times) <= 2 * _EXCERPT:
@@ -116,35 +107,9 @@ class PathProblem:
             stride = max(1, int(min(crossing / 6, len(self.tracks.times) / _EXCERPT, longest / 20)))
         return PathProblem(self.model, self.tracks.excerpt(_EXCERPT, stride), self.notes)
 
-    def misfit(self, field: Field, unknowns: Floats, guide: Floats | None = None) -> PathMisfit:
-        """With a drift so large that the paths merely smooth the data. `guide` fills unmeasured states."""
-        tracks, model = self.tracks, self.model
-        low, high = (ends[: field.states] for ends in self.reach)
-        rows = tracks.filled((low + high) / 2)
-        if guide is not None:
-            rows = np.where(self.unmeasured, guide, rows)
-        least, most = (np.array([float(getattr(v, end)) for v in model.states]) for end in ("low", "high"))
-        if field.terms.atoms:
-            rows = rows.clip(least + 1e-3 * self.spreads, most - 1e-3 * self.spreads)
-        mesh, absent = tracks.mesh(), self._absent
-        nodes = np.arange(len(mesh.runs))
-        path = (
-            np.column_stack([np.interp(nodes, mesh.rows, column) for column in rows.T]) * ~absent[mesh.runs]
-        )
-        noise = Noise.of(model, tracks.states, self.spreads)
-        typical = 1.0 if noise.shape is None else np.sqrt((noise.shape**2).mean(axis=0))
-        first_guess = np.minimum(self.roughness, 0.1 * self.spreads) / typical
-        counts = np.isfinite(tracks.states).sum(axis=0)
-        levels = noise.levels(counts * first_guess**2, counts)
-        drift = self.rate_scales * np.sqrt(tracks.step * np.fmax(self._paces[1], tracks.step))
-        drift = self.spreads if model.discrete else drift
-        starts = Starts(model, tracks.states[tracks.firsts], tracks.inputs[tracks.firsts])
-        return PathMisfit(
-            field, tracks, starts, absent, self.spreads, noise, levels, drift, mesh, path, unknowns
-        )
-
     @cached_property
-    def _absent(self) -> np.ndarray:
+    def absent(self) -> np.ndarray:
+        """(runs, states): measured as 0 throughout, and kept there by its equation."""
         states, firsts = self.tracks.states, self.tracks.firsts
         always_zero = np.add.reduceat(np.nan_to_num(states) != 0, firsts) == 0
         absent = always_zero & (np.add.reduceat(np.isfinite(states), firsts) > 1)
@@ -228,6 +193,7 @@ def reference_points(problem: Problem) -> Floats:
     """Where terms are measured: the box of the data, widened towards the domain."""
     (low, high), scaling = problem.reach, problem.scaling
     width = np.where(high > low, high - low, scaling.scales)
-    low = np.maximum(low - width / 2, np.minimum(scaling.low, low))
-    high = np.minimum(high + width / 2, np.maximum(scaling.high, high))
+    reach = _WIDEST * np.maximum(width, np.maximum(abs(low - scaling.centres), abs(high - scaling.centres)))
+    low = np.maximum(low - reach, np.minimum(scaling.low, low))
+    high = np.minimum(high + reach, np.maximum(scaling.high, high))
     return np.random.default_rng(0).uniform(low, high, (200, len(low)))

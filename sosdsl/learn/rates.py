@@ -12,6 +12,7 @@ from sosdsl.learn.field import Field, table
 from sosdsl.learn.losses import Loss, Weights, weigh
 from sosdsl.learn.misfit import Linearised, standardised
 from sosdsl.learn.noise import Noise
+from sosdsl.learn.problem import RateProblem
 from sosdsl.learn.squares import triangle
 from sosdsl.solve.program import Affine
 
@@ -123,6 +124,14 @@ class RateMisfit:
             return self
         units = self.noise.units(self.levels) / self.levels
         return replace(self, weights=weigh(loss, standardised(self), units, self.weights)).compressed()
+
+
+def rate_misfit(problem: RateProblem, field: Field, unknowns: Floats) -> RateMisfit:
+    if not len(field.nonlinear):
+        require_defined(field, problem.points, unknowns)
+    noise = Noise.of(problem.model, problem.measured, problem.rate_scales)
+    levels = noise.levels(np.zeros(field.states), np.zeros(field.states))
+    return RateMisfit(field, problem.points, problem.measured, noise, levels, unknowns).compressed()
 
 
 def require_defined(field: Field, points: Floats, unknowns: Floats) -> None:

@@ -23,8 +23,9 @@ from sosdsl.learn.misfit import Misfit, standardised
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import UNSHRUNK, Prior
 from sosdsl.learn.problem import PathProblem, natural_sizes, pose, reference_points
-from sosdsl.learn.rates import RateMisfit
+from sosdsl.learn.rates import RateMisfit, rate_misfit
 from sosdsl.learn.score import simulate_run
+from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.space import build_space
 from sosdsl.learn.summary import summarise
 from sosdsl.sos.constraints import Constraints
@@ -76,7 +77,7 @@ class Resampler:
         if isinstance(problem, PathProblem):
             misfit = self._fitted_paths(problem, field)
         else:
-            misfit = problem.misfit(field, unknowns)
+            misfit = rate_misfit(problem, field, unknowns)
             misfit = replace(misfit, levels=self._by_state(estimate.noise, misfit.levels))
         self._trial = Trial(misfit, space.position(unknowns), Prior(variances, np.zeros(1)), evidence=0.0)
         smooth = misfit.reweighed(searching_loss(layout.model.learning.loss))
@@ -97,7 +98,7 @@ class Resampler:
                 [simulate_run(simulator, run, np.array([*start.values()])) for run, start in runs]
             )
             guide = guide if np.isfinite(guide).all() else None
-        loose = problem.misfit(field, result.proof.values, guide)
+        loose = loose_paths(problem, field, result.proof.values, guide)
         loose = replace(loose, levels=self._by_state(result.estimate.noise, loose.levels), tunes_drift=False)
         misfit = (
             loose.settled().tightened(self._by_state(result.estimate.drift, 0 * loose.drift)).refined(0.03)

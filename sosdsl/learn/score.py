@@ -11,6 +11,7 @@ from sosdsl.errors import Error, Undecided
 from sosdsl.fit.result import Result
 from sosdsl.learn.field import Field
 from sosdsl.learn.problem import PathProblem
+from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.tracks import Tracks, steps_of
 
 
@@ -63,7 +64,7 @@ def _start(result: Result, run: Run) -> Floats:
     guides = [None, *(np.array([*start.values()]) for start in result.estimate.initial[:2])]
     fits = []
     for guide in guides:
-        loose = problem.misfit(field, result.proof.values, guide)
+        loose = loose_paths(problem, field, result.proof.values, guide)
         loose = replace(loose, levels=0.05 * loose.spreads).settled()
         fits += [loose.tightened(0 * loose.drift)] if loose.solved else []
     if not fits:

@@ -15,6 +15,7 @@ from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import UNSHRUNK, Prior
 from sosdsl.learn.problem import PathProblem
 from sosdsl.learn.selection import Family, first_prior, select
+from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.space import Space
 
 _FIRST_DEGREE, _FIRST_TERMS = 3, 300
@@ -128,7 +129,7 @@ class Search:
         """From a fit to an excerpt, the fit to all the data."""
         short = trial.misfit
         self.progress("fitting all the rows")
-        loose = replace(whole.misfit(short.field, short.unknowns), levels=short.levels).settled()
+        loose = replace(loose_paths(whole, short.field, short.unknowns), levels=short.levels).settled()
         trial = self.descent.run(replace(trial, misfit=loose.tightened(loose.precision / 2), redundancy=1.0))
         return self._reselected(trial)
 

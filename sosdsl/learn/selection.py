@@ -19,11 +19,11 @@ Family = Literal["full", "smooth", "sparse", "either"]
 
 # Priors on the logarithm of a term's variance. At 0 the term is as large as the rate.
 _SCALE_SPREAD = 3.0
-_DECAY, _DECAY_SPREAD = -1.0, 1.5  # for each degree, in the smooth family
+_DECAY, _DECAY_SPREAD = -1.7, 1.5  # for each degree, in the smooth family
 _TERM_SCALE, _SHARED_SPREAD, _TERM_SPREAD = 1.0, 2.0, 1.5  # in the sparse family
 # How many terms of degree 0, 1, 2, ... an equation is expected to have, in the sparse family.
 _EXPECTED_TERMS = np.array([0.4, 1.2, 0.7, 0.35, 0.06, 0.04, 0.02])
-_SMOOTH_COST = 2.0
+_SMOOTH_COST = 7.0  # it fits anything, so a few terms that fit nearly as well are believed first
 _DEGREE_COST = 1.0
 _FINALISTS = 30
 _SEARCH_VARIANCES = (10.0, 1e4)  # the second finds large terms that nearly cancel

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from sosdsl.algebra.layout import Layout
 from sosdsl.arrays import Floats
 from sosdsl.fit.estimate import Estimate
+from sosdsl.learn.descent import Trial
 from sosdsl.learn.losses import total
 from sosdsl.learn.misfit import Misfit, standardised
 from sosdsl.learn.paths import PathMisfit
@@ -32,3 +34,25 @@ def summarise(misfit: Misfit) -> Estimate:
     initial = tuple(dict(zip(names, start, strict=True)) for start in misfit.fitted_starts().tolist())
     drift = dict(zip(names, misfit.drift.tolist(), strict=True)) if misfit.drift.any() else {}
     return Estimate("trajectories", errors, noise, objective, initial=initial, drift=drift)
+
+
+def choices_made(layout: Layout, unknowns: Floats, trial: Trial) -> tuple[str, ...]:
+    """In sentences for the user."""
+    model, notes = layout.model, []
+    if any(poly.highest is None for poly in model.polys):
+        notes.append(f"Degree {layout.degree} was chosen from the data.")
+    if model.polys and (model.learning.prior or model.learning.sparse):
+        coefficients = unknowns[len(model.params) :]
+        kept = f"{np.count_nonzero(coefficients)} of the {len(coefficients)} terms of the polys are kept"
+        notes.append(kept + (", each shrunk as far as the data allow." if model.learning.prior else "."))
+    if trial.redundancy > 1:
+        notes.append(
+            f"The errors persist over about {trial.redundancy:.0f} rows, so the model is only approximate; "
+            "it was kept simpler for that."
+        )
+    if isinstance(trial.misfit, PathMisfit) and trial.misfit.drift.any():
+        notes.append(
+            "No exact solution follows a whole run, so the runs were fitted as if disturbed at random. The misfit "
+            "is that of the disturbed paths; a simulation will stray further."
+        )
+    return tuple(notes)
