@@ -1,15 +1,16 @@
-"""Dense linear algebra on stacks of matrices. It all goes through NumPy, which releases the GIL."""
+"""Dense linear algebra on stacks of matrices."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
 from sosdsl.arrays import Floats
+from sosdsl.solve import lapack
 
-_DIRECT_INVERSE = (
-    32  # above this size, halving a triangle into matrix products beats LAPACK's general inverse
-)
-_CHUNK_ENTRIES = 1 << 17  # a slice of a tall matrix that stays in cache while it is factored
+_INVERTED_SIZE = 80  # up to here, products with inverses beat one triangular solve for each matrix
+_CHUNK_ENTRIES = 1 << 15  # a slice of a tall matrix that stays in cache while it is factored
+_SHIFT = 2e-15  # relative to each diagonal entry; absorbs the rounding in a nearly singular Gram matrix
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
@@ -25,44 +26,58 @@ def norms(vectors: Floats) -> Floats:
 
 
 def diagonals(matrices: Floats) -> Floats:
-    """A writable view of each diagonal."""
-    return np.einsum("...ii->...i", matrices)
+    """A writable view of each diagonal of a C-ordered stack."""
+    size = matrices.shape[-1]
+    return matrices.reshape(*matrices.shape[:-2], size * size)[..., :: size + 1]
+
+
+@lru_cache(maxsize=16)
+def upper_mask(size: int) -> Floats:
+    return np.tri(size, dtype=bool).T.copy()
 
 
 def triangle(rows: Floats) -> Floats:
-    """The R of a QR factorisation."""
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    """The R of a QR factorisation of each matrix, which has at least as many rows as columns."""
+    columns = rows.mT.copy()
+    lapack.qr(columns)
+    size = rows.shape[-1]
+    return np.multiply(columns[..., :size].mT, upper_mask(size), order="C")
 
 
-def invert_upper(upper: Floats) -> Floats:
-    size = upper.shape[-1]
-    if size <= _DIRECT_INVERSE:
-        return np.asarray(np.linalg.inv(upper), float)
-    half = size // 2
-    inverse = np.zeros_like(upper)
-    first = inverse[..., :half, :half] = invert_upper(upper[..., :half, :half])
-    last = inverse[..., half:, half:] = invert_upper(upper[..., half:, half:])
-    inverse[..., :half, half:] = -(first @ upper[..., :half, half:]) @ last
-    return inverse
+class Root:
+    """A stack of positive definite matrices, each held as an upper triangular R with RᵀR = M."""
 
+    def __init__(self, matrices: Floats, factored: bool) -> None:
+        """Takes over `matrices`: each R if `factored`, and else the upper triangle of each M."""
+        if not factored:
+            diagonals(matrices)[...] *= 1 + _SHIFT
+            lapack.cholesky(matrices)
+        self._inverted = matrices.shape[-1] <= _INVERTED_SIZE
+        if self._inverted:
+            lapack.invert(matrices)
+            if not factored:
+                matrices *= upper_mask(matrices.shape[-1])
+        self._matrices = matrices
 
-def inverse_root_of_gram(gram: Floats) -> Floats:
-    """An upper triangular C with CCᵀ ≈ gram⁻¹. Overwrites the diagonal of `gram`.
+    def divide(self, vectors: Floats, transposed: bool) -> Floats:
+        """R⁻¹v or R⁻ᵀv, where each part's vectors are laid end to end."""
+        stacked = vectors.reshape(self._matrices.shape[:-1])
+        if self._inverted:
+            stacked = (transposed_times if transposed else times)(self._matrices, stacked)
+        else:
+            stacked = stacked.copy()
+            lapack.solve_vectors(self._matrices, stacked, transposed)
+        return stacked.reshape(vectors.shape)
 
-    A shift relative to each diagonal entry absorbs the rounding in a nearly singular matrix.
-    """
-    for shift in (2e-15, 1e-13):
-        diagonals(gram)[...] *= 1 + shift
-        try:
-            return invert_upper(np.asarray(np.linalg.cholesky(gram, upper=True), float))
-        except np.linalg.LinAlgError:
-            continue
-    raise np.linalg.LinAlgError("not positive definite")
-
-
-def inverse_root_of_rows(rows: Floats) -> Floats:
-    """The same for the Gram matrix rowsᵀ·rows, with twice the digits: QR never squares the condition."""
-    return invert_upper(triangle(rows))
+    def divide_rows(self, rows: Floats, out: Floats) -> None:
+        """Writes R⁻ᵀA, where each part's matrices A are stacked as (parts, rows, columns)."""
+        shape = (*self._matrices.shape[:-1], rows.shape[-1])
+        if self._inverted:
+            np.matmul(self._matrices.mT, rows.reshape(shape), out=out.reshape(shape))
+        else:
+            out[...] = rows
+            for triangles, matrices in zip(self._matrices, out.reshape(shape), strict=True):
+                lapack.solve_matrices(triangles, matrices)
 
 
 def compress(matrix: Floats, offset: Floats, check: Callable[[], None]) -> Floats:
@@ -72,9 +87,11 @@ def compress(matrix: Floats, offset: Floats, check: Callable[[], None]) -> Float
     kept = np.empty((0, width))
     for start in range(0, len(offset), step):
         check()
-        kept = np.vstack(
-            [kept, np.column_stack([matrix[start : start + step], offset[start : start + step]])]
+        rows = np.empty((len(kept) + min(step, len(offset) - start), width), order="F")
+        rows[: len(kept)] = kept
+        rows[len(kept) :, :-1], rows[len(kept) :, -1] = (
+            matrix[start : start + step],
+            offset[start : start + step],
         )
-        if len(kept) > width:
-            kept = triangle(kept)
+        kept = triangle(rows) if len(rows) > width else rows
     return kept

@@ -10,8 +10,11 @@ from picos.expressions import AffineExpression, BaseVariable
 from picos.solvers import Solver
 
 from sosdsl.arrays import Floats
-from sosdsl.solve.interior import Outcome, solve_batch
-from sosdsl.solve.standard import Batch
+from sosdsl.solve.batch import Batch
+from sosdsl.solve.gram import GramMap
+from sosdsl.solve.interior import solve_batch
+from sosdsl.solve.progress import Outcome
+from sosdsl.solve.scaling import Scaling
 
 
 class GramProblem(picos.Problem):
@@ -27,7 +30,7 @@ class GramProblem(picos.Problem):
     def spell_out(self) -> Callable[[], tuple[Floats, Floats]]:
         """Adds the variables, constraints and objective of the first part. Returns a reader of u and x."""
         batch, layout = self.batch, self.batch.layout
-        matrix, squares, linear = batch.matrix[0], batch.squares[0], batch.linear[0]
+        matrix, squares, linear = batch.local[0], batch.squares[0, 0], batch.linear[0]
         # A variable that nothing mentions would make a solver's linear systems singular.
         used = np.flatnonzero(matrix.any(axis=0) | squares.any(axis=0))
         unknowns = {picos.RealVariable("u", len(used)): used} if len(used) else {}
@@ -39,7 +42,10 @@ class GramProblem(picos.Problem):
         equations = np.r_[: layout.points, layout.points + layout.inequalities : layout.height]
         picked = np.zeros((len(equations), layout.height))
         picked[np.arange(len(equations)), equations] = 1
-        entries = layout.adjoint(picked)
+        identities = np.tile(layout.unit, (len(equations), 1))
+        entries = (
+            GramMap(Scaling(layout, identities, identities)).adjoint(picked) if len(equations) else identities
+        )
         coefficients, goal = in_unknowns(matrix[equations]), in_unknowns(linear[None])
         spans: dict[BaseVariable, slice] = {}
         numbers = slice(layout.inequalities, layout.sizes[1].stop)
@@ -64,7 +70,10 @@ class GramProblem(picos.Problem):
             self.add_constraint(_expression(in_unknowns(matrix[rows]), batch.offset[0, rows]) >= 0)
 
         if squares.any():
-            misfit, bound = abs(_expression(in_unknowns(squares), batch.misses[0])), picos.RealVariable("t")
+            misfit, bound = (
+                abs(_expression(in_unknowns(squares), batch.misses[0, 0])),
+                picos.RealVariable("t"),
+            )
             # Alone, the norm has the same minimiser as its square, and solvers find it more accurately.
             self.add_constraint(misfit**2 <= bound if layout.absolutes or linear.any() else misfit <= bound)
             goal[bound] = np.ones((1, 1))

@@ -1,18 +1,17 @@
-"""Where each Gram block sits in one flat vector x, and the linear map from x to the constraints' rows.
+"""Where each Gram block sits in one flat vector x, and which rows it adds to.
 
 x holds the nonnegative numbers first, then whole matrices by size. The rows are the identities' points,
 then the inequalities (row = slack), then the absolute values (row = positive part − negative part).
-Every array has a leading axis over parts of one shape.
+Arrays have a leading axis over parts of one shape.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 
 from sosdsl.arrays import Floats
-from sosdsl.solve.program import Blocks
+from sosdsl.solve.program import Identity
 
 _MERGED_POINTS = 48  # up to here, calls cost more than arithmetic, so all identities are treated as one
 
@@ -31,14 +30,21 @@ class Term:
 
     @cached_property
     def products(self) -> Floats:
-        """(size², points): the shared basis times itself."""
-        return (self.basis[0, :, None] * self.basis[0]).reshape(self.size**2, -1)
+        """The shared basis times itself, (size², points); for numbers, times their weights as well."""
+        products = (self.basis[:, :, None] * self.basis[:, None]).reshape(-1, self.weights.shape[1])
+        return products * self.weights if self.size == 1 else products
 
-    @cached_property
-    def matrix(self) -> Floats:
-        """(entries, points): what each entry of one identity's blocks adds at each point."""
-        entries = (self.weights[:, None] * self.basis)[:, :, None] * self.basis[:, None]
-        return entries.reshape(-1, self.weights.shape[1])
+    def apply(self, entries: Floats) -> Floats:
+        """(identities, points): the sum of each identity's blocks."""
+        values = entries.reshape(-1, len(self.products)) @ self.products
+        if self.size == 1:
+            return values
+        return np.einsum("kbp,bp->kp", values.reshape(-1, *self.weights.shape), self.weights)
+
+    def adjoint(self, values: Floats) -> Floats:
+        if self.size > 1:
+            values = (values[:, None] * self.weights).reshape(-1, values.shape[1])
+        return values @ self.products.T
 
 
 @dataclass(frozen=True)
@@ -52,14 +58,10 @@ class Family:
 
 
 class Layout:
-    def __init__(self, cones: list[tuple[Blocks, ...]], inequalities: int, absolutes: int) -> None:
-        runs = [list(run) for _, run in groupby(cones, key=id)]
-        groups = [(blocks, len(run)) for run in runs for blocks in run[0]]
-        self.points = sum(len(cone[0].basis) for cone in cones)
+    def __init__(self, families: list[list[Identity]], inequalities: int, absolutes: int) -> None:
         self.inequalities, self.absolutes = inequalities, absolutes
-        self.height = self.points + inequalities + absolutes
         self.slacks = inequalities + 2 * absolutes
-
+        groups = [(blocks, len(family)) for family in families for blocks in family[0].cone]
         spans: dict[int, slice] = {}
         self.sizes: dict[int, slice] = {1: slice(0, self.slacks)}
         self.length = self.slacks
@@ -71,34 +73,38 @@ class Layout:
             self.sizes[size] = slice(self.sizes.get(size, spans[place]).start, self.length)
 
         self.families: list[Family] = []
-        row = place = 0
-        for run in runs:
-            points = len(run[0][0].basis)
+        self.points = place = 0
+        for family in families:
+            points = len(family[0].values.offset)
             terms = tuple(
                 Term(np.ascontiguousarray(blocks.basis.T)[None], blocks.weights, spans[place + index])
-                for index, blocks in enumerate(run[0])
+                for index, blocks in enumerate(family[0].cone)
             )
-            self.families.append(Family(len(run), points, slice(row, row + len(run) * points), terms))
-            row, place = row + len(run) * points, place + len(terms)
+            rows = slice(self.points, self.points + len(family) * points)
+            self.families.append(Family(len(family), points, rows, terms))
+            self.points, place = rows.stop, place + len(terms)
+        self.height = self.points + inequalities + absolutes
 
-        self.unit = np.concatenate(
-            [np.tile(np.eye(size).ravel(), _length(span) // size**2) for size, span in self.sizes.items()]
-        )
+        # For each entry (i, j) of a block, the places of (i, i) and of (j, j).
+        self.left, self.right = np.arange(self.length), np.arange(self.length)
+        for size, span in list(self.sizes.items())[1:]:
+            diagonal = np.arange(span.start, span.stop, size**2)[:, None] + np.arange(size) * (size + 1)
+            self.left[span].reshape(-1, size, size)[...] = diagonal[:, :, None]
+            self.right[span].reshape(-1, size, size)[...] = diagonal[:, None]
+        self.unit = (self.left == self.right).astype(float)
         self.degree = float(self.unit.sum())
         self.cost = np.zeros(self.length)
         self.cost[inequalities : self.slacks] = 1
-        self.factored = self.families
-        self._matrix: Floats | None = None
-        if 0 < self.points <= _MERGED_POINTS:
-            self.factored = [self._merged()]
-            self._matrix = np.vstack([term.matrix for term in self.factored[0].terms])
 
-    def _merged(self) -> Family:
-        """All identities as one, each block with a basis that vanishes at the others' points."""
+    @cached_property
+    def merged(self) -> list[Term]:
+        """If the identities are tiny, all as one: each block's basis vanishes at the others' points."""
+        if self.points > _MERGED_POINTS:
+            return []
         terms = []
         for size, span in self.sizes.items():
             span = slice(max(span.start, self.slacks), span.stop)
-            basis = np.zeros((_length(span) // size**2, size, self.points))
+            basis = np.zeros(((span.stop - span.start) // size**2, size, self.points))
             weights = np.zeros((len(basis), self.points))
             block = 0
             for family in self.families:
@@ -112,35 +118,16 @@ class Layout:
                         block = blocks.stop
             if block:
                 terms.append(Term(basis, weights, span))
-        return Family(1, self.points, slice(0, self.points), tuple(terms))
+        return terms
 
-    def apply(self, x: Floats) -> Floats:
-        rows = np.empty((len(x), self.height))
-        if self._matrix is not None:
-            np.matmul(x[:, self.slacks :], self._matrix, out=rows[:, : self.points])
-        else:
-            for family in self.families:
-                total = sum(_apply(term, x[:, term.span]) for term in family.terms)
-                rows[:, family.rows] = np.reshape(total, (len(x), -1))
-        if self.slacks:
-            singles = self.inequalities + self.absolutes
-            rows[:, self.points :] = x[:, :singles]
-            rows[:, self.points + self.inequalities :] -= x[:, singles : self.slacks]
-        return rows
-
-    def adjoint(self, rows: Floats) -> Floats:
-        x = np.empty((len(rows), self.length))
-        if self._matrix is not None:
-            np.matmul(rows[:, : self.points], self._matrix.T, out=x[:, self.slacks :])
-        else:
-            for family in self.families:
-                values = rows[:, family.rows].reshape(-1, family.points)
-                for term in family.terms:
-                    x[:, term.span] = _adjoint(term, values).reshape(len(rows), -1)
-        if self.slacks:
-            singles = self.inequalities + self.absolutes
-            x[:, :singles] = rows[:, self.points :]
-            x[:, singles : self.slacks] = -rows[:, self.points + self.inequalities :]
+    @cached_property
+    def spread(self) -> Floats:
+        """A multiple of I in each block, such that each row comes to about one."""
+        x = np.ones(self.length)
+        for family in self.families:
+            total = sum((abs(term.weights) * (term.basis**2).sum(axis=1)).sum() for term in family.terms)
+            for term in family.terms:
+                x[term.span] = family.points / total
         return x
 
     def blocks(self, x: Floats) -> list[tuple[Floats, ...]]:
@@ -152,20 +139,3 @@ class Layout:
             for family in self.families
             for index in range(family.count)
         ]
-
-
-def _length(span: slice) -> int:
-    return span.stop - span.start
-
-
-def _apply(term: Term, entries: Floats) -> Floats:
-    if term.size == 1:
-        return entries.reshape(-1, len(term.weights)) @ term.matrix
-    squares = entries.reshape(-1, term.size**2) @ term.products
-    return np.einsum("kbp,bp->kp", squares.reshape(-1, *term.weights.shape), term.weights)
-
-
-def _adjoint(term: Term, values: Floats) -> Floats:
-    if term.size == 1:
-        return values @ term.matrix.T
-    return (values[:, None] * term.weights).reshape(-1, values.shape[1]) @ term.products.T

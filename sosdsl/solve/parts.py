@@ -1,43 +1,61 @@
 """Splits a program and an objective into parts that share no unknown."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
 from sosdsl.arrays import Indices
-from sosdsl.solve.program import Affine, Blocks, Objective, Program
+from sosdsl.solve.program import Affine, Identity, Objective, Program
 from sosdsl.solve.sizes import operations
+
+_FEWEST_TO_GROUP = 150  # unknowns; a smaller part costs little as one dense block
 
 
 @dataclass
 class Part:
     columns: Indices
-    identities: list[int] = field(default_factory=list)  # places in the program; equal cones are adjacent
-    values: list[Affine] = field(default_factory=list)
-    cones: list[tuple[Blocks, ...]] = field(default_factory=list)
+    identities: list[tuple[int, Identity]] = field(default_factory=list)  # with their places in the program
     nonnegative: list[Affine] = field(default_factory=list)
     squares: list[Affine] = field(default_factory=list)
     absolute: list[Affine] = field(default_factory=list)
     largest: list[Affine] = field(default_factory=list)
+    # Where a few identities are all that joins groups of columns: the groups, and how many such identities
+    # come first. Equal cones are adjacent among those, and among the others.
+    groups: list[Indices] = field(default_factory=list)
+    links: int = 0
 
     @property
     def only_squares(self) -> bool:
         return not (self.identities or self.nonnegative or self.absolute or self.largest)
 
     @property
+    def families(self) -> list[list[Identity]]:
+        """Runs of identities with one cone."""
+        identities = [identity for _, identity in self.identities]
+        sections = identities[: self.links], identities[self.links :]
+        return [list(run) for section in sections for _, run in groupby(section, lambda item: id(item.cone))]
+
+    @cached_property
     def shape(self) -> tuple[object, ...]:
         """Parts of one shape can be solved side by side, in the same array operations."""
         heights = [height(rows) for rows in (self.nonnegative, self.absolute, self.largest)]
-        return (len(self.columns), *heights, *map(id, self.cones))
+        cones = [id(identity.cone) for _, identity in self.identities]
+        alone = self.links and int(self.columns[0]) + 1
+        return (len(self.columns), alone, self.links, *heights, *cones)
 
     @property
     def operations(self) -> float:
         sizes = [
-            (len(cone[0].basis), [(len(blocks.weights), blocks.basis.shape[1]) for blocks in cone])
-            for cone in self.cones
+            (
+                len(identity.values.offset),
+                [(len(group.weights), group.basis.shape[1]) for group in identity.cone],
+            )
+            for _, identity in self.identities
         ]
-        # The squares are read once, which is about a twentieth for each iteration.
-        rows = height(self.nonnegative + self.absolute + self.largest) + height(self.squares) // 20
+        # The squares are read once, which is about a tenth for each iteration.
+        rows = height(self.nonnegative + self.absolute + self.largest) + height(self.squares) // 10
         return operations(len(self.columns), sizes, rows)
 
 
@@ -54,7 +72,7 @@ def split(program: Program, objective: Objective) -> list[Part]:
     )
     nonnegative = [rows for rows in program.nonnegative if len(rows.offset)]
     pieces = [*(identity.values for identity in program.identities), *nonnegative, *squares, *absolute]
-    labels = _components(program.size, [coupled, *(piece.columns for piece in pieces)])
+    labels = _components(np.arange(program.size), [coupled, *(piece.columns for piece in pieces)])
     parts: dict[int, Part] = {}
 
     def part_of(columns: Indices) -> Part:
@@ -68,10 +86,7 @@ def split(program: Program, objective: Objective) -> list[Part]:
     ranks = [first_use.setdefault(id(identity.cone), len(first_use)) for identity in program.identities]
     for place in sorted(range(len(ranks)), key=ranks.__getitem__):
         identity = program.identities[place]
-        part = part_of(identity.values.columns)
-        part.identities.append(place)
-        part.values.append(identity.values)
-        part.cones.append(identity.cone)
+        part_of(identity.values.columns).identities.append((place, identity))
     for piece in nonnegative:
         part_of(piece.columns).nonnegative.append(piece)
     for piece in squares:
@@ -83,13 +98,39 @@ def split(program: Program, objective: Objective) -> list[Part]:
     return list(parts.values())
 
 
-def _components(size: int, groups: list[Indices]) -> Indices:
-    """One label for each unknown, equal where a chain of groups connects two."""
-    labels = np.arange(size)
+def find_groups(part: Part) -> None:
+    """Marks the identities that join the objective's pieces, if the rest then falls apart into groups."""
+    if len(part.columns) < _FEWEST_TO_GROUP or part.largest:
+        return
+    rows = [piece.columns for piece in part.squares + part.absolute + part.nonnegative]
+    labels = _components(np.arange(part.columns[-1] + 1), rows)
+    fitted = np.zeros(len(labels), dtype=bool)
+    for columns in rows:
+        fitted[columns] = True
+    links: list[tuple[int, Identity]] = []
+    others: list[tuple[int, Identity]] = []
+    for place, identity in part.identities:
+        columns = identity.values.columns
+        (links if len(np.unique(labels[columns[fitted[columns]]])) > 1 else others).append((place, identity))
+    if not 0 < height([identity.values for _, identity in links]) < len(part.columns):
+        return
+    for _, identity in others:
+        fitted[identity.values.columns] = True
+    only_linked = part.columns[~fitted[part.columns]]
+    labels = _components(labels, [only_linked, *(identity.values.columns for _, identity in others)])
+    groups = [part.columns[labels[part.columns] == label] for label in np.unique(labels[part.columns])]
+    # Groups are padded to one width, so they must be of similar widths.
+    padded = len(groups) * max(map(len, groups))
+    if len(groups) > 1 and padded < 1.6 * len(part.columns):
+        part.groups, part.links, part.identities = groups, len(links), links + others
+
+
+def _components(labels: Indices, groups: list[Indices]) -> Indices:
+    """Merges labels, so that they are equal wherever a chain of groups connects two unknowns."""
     for columns in groups:
         met = labels[columns]
         if len(met) and (met != met[0]).any():
-            renamed = np.arange(size)
+            renamed = np.arange(len(labels))
             renamed[met] = met[0]
             labels = renamed[labels]
     return labels

@@ -10,12 +10,13 @@ from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error
 from sosdsl.solve import stock
+from sosdsl.solve.batch import Batch
 from sosdsl.solve.formulation import GramProblem
-from sosdsl.solve.interior import Outcome
 from sosdsl.solve.layout import Layout
-from sosdsl.solve.parts import Part, split
+from sosdsl.solve.parts import Part, find_groups, split
 from sosdsl.solve.program import Objective, Program, Solution, Status
-from sosdsl.solve.standard import Batch, layout_of, least_squares, standardise
+from sosdsl.solve.progress import Outcome
+from sosdsl.solve.standard import layout_of, least_squares, recover, standardise
 from sosdsl.solve.workers import cores, one_blas_thread, run_all
 
 OWN_NAME = "sosdsl"
@@ -56,13 +57,19 @@ class Solver:
             for index, outcome in enumerate(self._solve(batch, tolerance, check)):
                 part = parts[index]
                 statuses.add(outcome.status)
-                unknowns[part.columns] = batch.unwhiten[index] @ outcome.unknowns
+                unknowns[part.columns] = recover(part, batch.unwhiten[index], outcome.unknowns)
                 row = 0
-                for place, blocks in zip(part.identities, batch.layout.blocks(outcome.factors), strict=True):
+                for (place, identity), blocks in zip(
+                    part.identities, batch.layout.blocks(outcome.factors), strict=True
+                ):
                     factors[place] = tuple(np.sqrt(batch.row_scales[index, row]) * group for group in blocks)
-                    row += len(self.program.identities[place].values.offset)
+                    row += len(identity.values.offset)
 
-        jobs, threads = _plan(split(self.program, objective))
+        parts = split(self.program, objective)
+        if self.name == OWN_NAME:
+            for part in parts:
+                find_groups(part)
+        jobs, threads = _plan(parts)
         with one_blas_thread():
             run_all(work, jobs, threads if self.name == OWN_NAME else 1, self.deadline)
         worst_first: list[Status] = ["infeasible", "stalled"]

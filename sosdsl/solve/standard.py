@@ -1,125 +1,168 @@
-"""The standard form that every solver gets, well scaled and with whitened unknowns u:
-
-minimise ‖squares·u + misses‖² + linear·u + cost·x  subject to  matrix·u + offset = layout.apply(x), x ⪰ 0.
-"""
+"""Puts parts into the standard form of `Batch`, and reads their unknowns back out of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 
 import numpy as np
 
 from sosdsl.arrays import Floats, Indices
-from sosdsl.solve.dense import compress, inverse_root_of_gram, norms, triangle
+from sosdsl.solve import lapack
+from sosdsl.solve.batch import Batch
+from sosdsl.solve.dense import compress, norms, times, triangle, upper_mask
 from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, height
 from sosdsl.solve.program import Affine
 
 _RANK_CUT = 1e-13  # directions this much weaker than the strongest are rounding, and stay zero
-_MODERATE = 1e3  # the size of coefficient that is as unremarkable as a value of order one
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Parts of one shape, along the first axis of each array."""
-
-    layout: Layout
-    matrix: Floats
-    offset: Floats
-    squares: Floats
-    misses: Floats
-    linear: Floats
-    metric: Floats  # weights of u² in the norm that is kept moderate where the optimum is not unique
-    unwhiten: Floats  # z = unwhiten @ u; a zero column is a direction that nothing determines
-    row_scales: Floats  # what each row was divided by
-
-    def only(self, index: int) -> "Batch":
-        arrays = (getattr(self, item.name)[index : index + 1] for item in fields(self)[1:])
-        return Batch(self.layout, *arrays)
+_CHOLESKY_CONDITION = 1e5  # up to here, a Gram matrix has enough digits to whiten with
+_MODERATE = 30  # the size of coefficient that is as unremarkable as a value of order one
 
 
 def layout_of(part: Part) -> Layout:
-    return Layout(part.cones, height(part.nonnegative) + 2 * height(part.largest), height(part.absolute))
+    return Layout(part.families, height(part.nonnegative) + 2 * height(part.largest), height(part.absolute))
 
 
 def standardise(parts: list[Part], layout: Layout, check: Callable[[], None]) -> Batch:
-    return Batch(layout, *map(np.array, zip(*(_standardise(part, check) for part in parts), strict=True)))
+    owners, arrays = zip(*(_standardise(part, check) for part in parts), strict=True)
+    return Batch(layout, owners[0], *map(np.array, zip(*arrays, strict=True)))
+
+
+def recover(part: Part, unwhiten: Floats, whitened: Floats) -> Floats:
+    """The values of the part's own columns."""
+    return times(unwhiten, whitened.reshape(unwhiten.shape[:2])).ravel()[_Places(part).in_all[part.columns]]
 
 
 def least_squares(part: Part, check: Callable[[], None]) -> Floats:
     """The solution of least norm, for a part with no constraints."""
-    rows = _compressed_squares(part, check)
+    rows = _compressed(part.squares, _Places(part).in_all, len(part.columns), check)
     return np.asarray(np.linalg.lstsq(rows[:, :-1], -rows[:, -1], rcond=_RANK_CUT)[0], float)
 
 
-def _gather(pieces: list[Affine], columns: Indices) -> Floats:
-    """The pieces' rows as [matrix, offset] over `columns`."""
-    rows = np.zeros((height(pieces), len(columns) + 1))
+class _Places:
+    """Where each column of the program stands among the part's groups, once they are padded to one width."""
+
+    def __init__(self, part: Part) -> None:
+        self.groups = part.groups or [part.columns]
+        self.width = max(map(len, self.groups)) + bool(part.largest)
+        self.group, self.in_group = np.zeros((2, part.columns.max(initial=0) + 1), np.intp)
+        for index, columns in enumerate(self.groups):
+            self.group[columns], self.in_group[columns] = index, np.arange(len(columns))
+        self.in_all = self.group * self.width + self.in_group
+
+    def owner(self, piece: Affine) -> int:
+        return int(self.group[piece.columns[0]]) if len(piece.columns) else 0
+
+
+def _gather(pieces: list[Affine], places: Indices, width: int) -> Floats:
+    """The pieces' rows as [matrix, offset], with each column of the program at its place."""
+    rows = np.zeros((height(pieces), width + 1))
     start = 0
     for piece in pieces:
         chosen = rows[start : start + len(piece.offset)]
-        whole = len(piece.columns) == len(columns) and (piece.columns == columns).all()
-        chosen[:, slice(-1) if whole else np.searchsorted(columns, piece.columns)] = piece.matrix
-        chosen[:, -1] = piece.offset
+        columns = places[piece.columns]
+        whole = len(columns) == width and (columns[1:] > columns[:-1]).all()
+        chosen[:, slice(-1) if whole else columns], chosen[:, -1] = piece.matrix, piece.offset
         start += len(chosen)
     return rows
 
 
-def _compressed_squares(part: Part, check: Callable[[], None]) -> Floats:
-    """A square [matrix, offset] with the part's sum of squares."""
-    short = []
-    for piece in part.squares:
-        rows = compress(piece.matrix, piece.offset, check)
-        short.append(Affine(piece.columns, rows[:, :-1], rows[:, -1]))
-    rows = _gather(short, part.columns)
-    rows = compress(rows[:, :-1], rows[:, -1], check)
-    return np.vstack([rows, np.zeros((rows.shape[1] - len(rows), rows.shape[1]))])
+def _compressed(squares: list[Affine], places: Indices, width: int, check: Callable[[], None]) -> Floats:
+    """A square [matrix, offset] with the same sum of squares."""
+    short = [compress(piece.matrix, piece.offset, check) for piece in squares]
+    pieces = [
+        Affine(piece.columns, rows[:, :-1], rows[:, -1]) for piece, rows in zip(squares, short, strict=True)
+    ]
+    rows = _gather(pieces, places, width)
+    if len(rows) > width + 1:
+        return triangle(rows)
+    return np.vstack([rows, np.zeros((width + 1 - len(rows), width + 1))])
 
 
-def _scaled_constraints(part: Part) -> tuple[Floats, Floats]:
-    """Each identity and each inequality divided by the size of its rows."""
-    rows = _gather(part.values + part.nonnegative, part.columns)
+def _normalise(rows: Floats, identities: list[Affine]) -> Floats:
+    """Divides each identity, and each row after them, by the size of its rows. Returns those sizes."""
     scales = norms(rows)
     start = 0
-    for values in part.values:
+    for values in identities:
         points = scales[start : start + len(values.offset)]
         points[:] = np.sqrt(points @ points / len(points))
         start += len(points)
-    rows[start:, -1][scales[start:] == 0] = 1  # 0 ≥ 0 holds, but would leave no interior
-    scales[scales == 0] = 1
-    return rows / scales[:, None], scales
+    if not scales.all():
+        rows[start:, -1][scales[start:] == 0] = 1  # 0 ≥ 0 holds, but would leave no interior
+        scales[scales == 0] = 1
+    rows /= scales[:, None]
+    return scales
 
 
-def _standardise(part: Part, check: Callable[[], None]) -> tuple[Floats, ...]:
-    constraints, row_scales = _scaled_constraints(part)
-    squares = _compressed_squares(part, check)
-    absolute, largest = _gather(part.absolute, part.columns), _gather(part.largest, part.columns)
+def _standardise(part: Part, check: Callable[[], None]) -> tuple[Indices, tuple[Floats, ...]]:
+    places = _Places(part)
+    count, width = len(places.groups), places.width
+    values = [identity.values for _, identity in part.identities]
+    constraints = values[part.links :] + part.nonnegative
+    pieces = constraints + part.largest + part.largest + part.absolute
+    owners = np.repeat([places.owner(piece) for piece in pieces], [len(piece.offset) for piece in pieces])
+    links = _gather(values[: part.links], places.in_all, count * width)
+    local = _gather(pieces, places.in_group, width)
+    fixed, bounded = height(constraints), height(part.largest)
+    row_scales = np.concatenate(
+        [_normalise(links, values[: part.links]), _normalise(local[:fixed], values[part.links :])]
+    )
+    owned = [[piece for piece in part.squares if places.owner(piece) == group] for group in range(count)]
+    squares = np.array([_compressed(group, places.in_group, width, check) for group in owned])
+
     # Dividing the objective by this leaves it of order one where the unknowns are.
-    scale = np.vdot(squares, squares) + norms(absolute).sum() + norms(largest).max(initial=0) or 1.0
-    squares, absolute, largest = squares / np.sqrt(scale), absolute / scale, largest / scale
+    sizes = norms(local[fixed:])
+    scale = np.vdot(squares, squares) + sizes[:bounded].max(initial=0) + sizes[2 * bounded :].sum() or 1.0
+    squares /= np.sqrt(scale)
+    local[fixed:] /= scale
+    local[fixed : fixed + bounded] *= -1
 
-    seen = [rows[:, :-1] for rows in (constraints, squares, absolute, largest)]
-    unwhiten = _whitening(np.vstack([rows / (np.linalg.norm(rows) or 1.0) for rows in seen]))
-    rows = np.vstack([constraints, largest, -largest, absolute])
-    matrix, quadratic = rows[:, :-1] @ unwhiten, squares[:, :-1] @ unwhiten
-    linear = np.zeros(len(unwhiten))
-    if len(largest):
-        # One more unknown bounds each |row|, and is minimised.
-        bound = np.zeros(len(rows))
-        bound[len(constraints) : len(constraints) + 2 * len(largest)] = 1
-        matrix, linear = np.column_stack([matrix, bound]), np.append(linear, 1.0)
-        quadratic, unwhiten = (np.pad(array, ((0, 0), (0, 1))) for array in (quadratic, unwhiten))
-    metric = 1 + (unwhiten**2).sum(axis=0) / _MODERATE**2
-    return matrix, rows[:, -1], quadratic, squares[:, -1], linear, metric, unwhiten, row_scales
+    unwhiten = np.zeros((count, width, width))
+    matrix, linked = np.empty((len(local), width)), np.empty((count, width, len(links)))
+    for group, columns in enumerate(places.groups):
+        check()
+        used = len(columns)
+        rows = slice(None) if count == 1 else owners == group
+        own, link = local[rows, :used], links[:, group * width : group * width + used]
+        constrained = np.count_nonzero(owners[:fixed] == group)
+        change = _whitening([own[:constrained], own[constrained:], link, squares[group, :, :used]])
+        unwhiten[group, :used, :used] = change
+        matrix[rows], linked[group] = own @ unwhiten[group, :used], (link @ unwhiten[group, :used]).T
+    linear = np.zeros(count * width)
+    if bounded:  # one more unknown bounds each |row|, and is minimised
+        matrix[fixed : fixed + 2 * bounded, -1] = linear[-1] = 1
+    metric = 1 + (unwhiten**2).sum(axis=1).ravel() / _MODERATE**2
+    offset = np.concatenate([links[:, -1], local[:, -1]])
+    objective = squares[..., :-1] @ unwhiten, squares[..., -1], linear
+    return owners, (
+        linked.reshape(count * width, len(links)),
+        matrix,
+        offset,
+        *objective,
+        metric,
+        unwhiten,
+        row_scales,
+    )
 
 
-def _whitening(rows: Floats) -> Floats:
-    """A change of variables that makes the columns orthonormal, or zero where they are dependent."""
+def _whitening(kinds: list[Floats]) -> Floats:
+    """A change of variables that makes the columns orthonormal, or zero where they are dependent.
+
+    Each kind of row counts equally.
+    """
+    width = kinds[0].shape[1]
+    grams = [(rows, rows.T @ rows) for rows in kinds if rows.size]
+    weighed = [(rows, gram, size) for rows, gram in grams if (size := gram.trace())]
+    if not weighed:
+        return np.zeros((width, width))
+    change = np.asarray(sum(gram / size for _, gram, size in weighed))
     try:
-        change = inverse_root_of_gram(rows.T @ rows)
-        if abs(change).max(initial=0) < 1e5:
+        lapack.cholesky(change)
+        lapack.invert(change)
+        change *= upper_mask(width)
+        if abs(change).max() < _CHOLESKY_CONDITION:
             return change
     except np.linalg.LinAlgError:
         pass
-    _, strengths, directions = np.linalg.svd(triangle(rows))
+    stacked = np.vstack([*(rows / np.sqrt(size) for rows, _, size in weighed), np.zeros((width, width))])
+    _, strengths, directions = np.linalg.svd(triangle(stacked))
     kept = strengths > _RANK_CUT * strengths[0]
-    return directions.T * np.divide(1, strengths, out=np.zeros_like(strengths), where=kept)
+    return directions.T * np.divide(1, strengths, out=np.zeros(width), where=kept)

@@ -8,12 +8,12 @@ import picos
 from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Undecided
-from sosdsl.solve.dense import times
+from sosdsl.solve.batch import Batch
 from sosdsl.solve.formulation import GramProblem
-from sosdsl.solve.interior import Outcome
+from sosdsl.solve.gram import GramMap
 from sosdsl.solve.newton import Newton
+from sosdsl.solve.progress import Outcome
 from sosdsl.solve.scaling import Scaling
-from sosdsl.solve.standard import Batch
 
 _QUICK_VARIABLES = 500  # up to here a general solver ends within about a second
 _MOST_VARIABLES = 8000  # a general solver holds dense square matrices of about this size
@@ -27,7 +27,7 @@ def _variables(batch: Batch) -> int:
 
 
 def is_quick(batch: Batch) -> bool:
-    return _variables(batch) + batch.layout.inequalities // 50 <= _QUICK_VARIABLES
+    return not batch.links.size and _variables(batch) + batch.layout.inequalities // 50 <= _QUICK_VARIABLES
 
 
 def solve_with(name: str, batch: Batch, tolerance: float, deadline: Deadline) -> Outcome:
@@ -89,20 +89,21 @@ def _project(batch: Batch, unknowns: Floats, x: Floats) -> tuple[Floats, Floats,
         values, vectors = np.linalg.eigh(x[span].reshape(-1, size, size))
         root[span] = (vectors * np.sqrt(np.maximum(values, _EIGENVALUE_FLOOR))[:, None]).ravel()
     scaling, u = Scaling(layout, root[None], layout.unit[None]), unknowns[None]
-    flat, width = np.zeros_like(u), len(unknowns)
+    flat = np.zeros_like(u)
     best = unknowns, root, math.inf
     for _ in range(8):
-        rows = times(batch.matrix, u) + batch.offset
-        residual = rows - layout.apply(scaling.unscale_primal(scaling.centre))
+        rows = batch.times(u) + batch.offset
+        gram = GramMap(scaling)
+        residual = rows - gram.apply(scaling.centre)
         size = abs(residual).max() / max(1, abs(rows).max())
         if not size < best[2] / 2:
             break
         best = u[0], scaling.factors[0], size
         try:
-            newton = Newton(batch, np.zeros((1, width, width)), flat + 1, scaling, careful=True)
+            newton = Newton(batch, gram, flat + 1, careful=True)
             step = newton.solve(residual, flat)
-            length = 0.9 / max(0.9, -scaling.extremes(step.primal)[0][0])
-            scaling.move(length * step.primal, np.zeros_like(step.primal))
+            length = 0.9 / scaling.shrinkage(step.primal)[0]
+            scaling = scaling.moved(length * step.primal, np.zeros_like(step.primal))
         except np.linalg.LinAlgError:
             break
         u = u + length * step.unknowns
