@@ -1,7 +1,7 @@
 """A condition's set, described by polynomials in the condition's own scaled variables."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import sympy as sp
@@ -31,6 +31,7 @@ class Space:
     box: tuple[Range, ...]  # encloses the set, in every variable
     nonnegative: tuple[fmpq_mpoly, ...]  # certificates name their multipliers by place in this
     zero: tuple[fmpq_mpoly, ...]
+    _products: dict[tuple[int, ...], fmpq_mpoly] = field(default_factory=dict, repr=False)
 
     @property
     def ring(self) -> fmpq_mpoly_ctx:
@@ -60,11 +61,21 @@ class Space:
         errors = range(self.free, len(self.box))
         return poly.subs(dict.fromkeys(errors, 0)) if errors else poly
 
-    def product(self, multiplier: Sequence[int]) -> fmpq_mpoly:
-        product = self.ring.constant(1)
-        for index in multiplier:
-            product *= self.nonnegative[index]
-        return product
+    @cached_property
+    def is_curved(self) -> bool:
+        return bool(self.zero) or any(self.nominal(g).total_degree() > 1 for g in self.nonnegative)
+
+    @cached_property
+    def constraint_degree(self) -> int:
+        """The highest degree of a constraint that is no bound on one variable; 0 if there is none."""
+        others = [g for g in (*self.nonnegative, *self.zero) if sum(g.degrees()) > 1]
+        return max((int(self.nominal(g).total_degree()) for g in others), default=0)
+
+    def product(self, multiplier: tuple[int, ...]) -> fmpq_mpoly:
+        if multiplier not in self._products:
+            factors = (self.nonnegative[index] for index in multiplier)
+            self._products[multiplier] = math.prod(factors, start=self.ring.constant(1))
+        return self._products[multiplier]
 
 
 def normalised(poly: fmpq_mpoly) -> fmpq_mpoly:

@@ -2,45 +2,32 @@
 
 import math
 
-from flint import fmpq_mpoly
-
 from sosdsl.clauses.space import Space
 
 
 def least_degree(space: Space, degree: int) -> int:
     """The lowest degree that can serve a polynomial of this degree, with each constraint in play."""
-    constraints = [
-        int(space.nominal(g).total_degree()) for g in (*space.nonnegative, *space.zero) if not _is_bound(g)
-    ]
-    return usable_degree(space, max([degree, *constraints]))
+    return usable_degree(space, max(degree, space.constraint_degree))
 
 
 def usable_degree(space: Space, degree: int) -> int:
     """An odd degree is half the work of the next even one, but only linear multipliers reach it."""
-    return degree + degree % 2 if is_curved(space) or not space.nonnegative else degree
-
-
-def is_curved(space: Space) -> bool:
-    return bool(space.zero) or any(space.nominal(g).total_degree() > 1 for g in space.nonnegative)
+    return degree + degree % 2 if space.is_curved or not space.nonnegative else degree
 
 
 def is_complete(space: Space, degree: int) -> bool:
     """Whether a theorem says that each nonnegative polynomial of this degree has a certificate of it."""
-    if is_curved(space):
+    if space.is_curved:
         return (
             degree <= 2 and len(space.nonnegative + space.zero) == 1 and not space.directions
         )  # the S-lemma
     if degree <= 1 or space.positions <= 1:  # Farkas; Markov and Lukács
         return degree == 0 or space.positions <= 1 or not space.directions
     # Quadratics: everywhere, and on a rectangle or a triangle (Anstreicher and Burer).
-    planar = space.positions == 2 and (len(space.nonnegative) <= 3 or all(map(_is_bound, space.nonnegative)))
+    planar = space.positions == 2 and (len(space.nonnegative) <= 3 or not space.constraint_degree)
     return degree == 2 and not space.directions and (planar or not space.nonnegative)
 
 
 def points_needed(space: Space, degree: int) -> int:
     """The most points at which the identity is matched. Its Newton step costs their cube."""
     return math.comb(space.positions + degree, degree) * max(1, math.comb(space.directions + 1, 2))
-
-
-def _is_bound(constraint: fmpq_mpoly) -> bool:
-    return sum(constraint.degrees()) == 1

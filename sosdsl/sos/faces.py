@@ -10,7 +10,6 @@ import numpy as np
 from flint import fmpq_mpoly
 from scipy.linalg import qr
 
-from sosdsl.algebra.monomials import vandermonde
 from sosdsl.algebra.numbers import simplest
 from sosdsl.algebra.ring import Form
 from sosdsl.arrays import Floats
@@ -66,7 +65,7 @@ def _vanishing_forms(centre: Candidate, presolver: Presolver) -> Iterator[Form]:
             yield from item.poly.values() if coefficients[0] <= _NO_MARGIN else ()
             continue
         loci = presolver.loci(item.condition)
-        powers = vandermonde(loci.points, item.poly)
+        powers = loci.powers(tuple(item.poly))
         for locus in loci.among(powers @ coefficients <= _NO_MARGIN * abs(powers).max(axis=1)):
             yield from locus.equalities(item.poly)
 

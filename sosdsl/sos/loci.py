@@ -75,6 +75,13 @@ class Loci:
                 if not pending.any():
                     break
         self.points = np.concatenate(chosen)
+        self._powers: dict[tuple[Monomial, ...], Floats] = {}
+
+    def powers(self, monomials: tuple[Monomial, ...]) -> Floats:
+        """The monomials at each candidate's point."""
+        if monomials not in self._powers:
+            self._powers[monomials] = vandermonde(self.points, monomials)
+        return self._powers[monomials]
 
     def _move_to_face(self, points: Floats, free: np.ndarray, face: int | None) -> np.ndarray:
         """Solves the face for the first free variable in it, and says for which points there was one."""

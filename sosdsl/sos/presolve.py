@@ -9,7 +9,7 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
 from sosdsl.algebra.layout import Layout
-from sosdsl.algebra.monomials import Monomial, vandermonde
+from sosdsl.algebra.monomials import Monomial
 from sosdsl.algebra.numbers import to_flint
 from sosdsl.algebra.ring import FormPoly, context, form_poly, terms_of, with_values
 from sosdsl.algebra.scaling import named_points
@@ -146,8 +146,9 @@ class Presolver:
         """Where the polynomial is zero whatever the unknowns are."""
         if not item.condition.space.free or item.generic.is_constant():
             return []
-        loci, terms = self.loci(item.condition), terms_of(item.generic)
-        powers, coefficients = vandermonde(loci.points, terms), np.array([float(c) for c in terms.values()])
+        loci = self.loci(item.condition)
+        powers = loci.powers(tuple(item.poly))
+        coefficients = np.array([float(item.generic[monomial]) for monomial in item.poly])
         suspects = abs(powers @ coefficients) <= 1e-12 * (abs(powers) @ abs(coefficients))
         return [locus for locus in loci.among(suspects) if item.generic.compose(*locus.image).is_zero()]
 
@@ -181,7 +182,9 @@ def _divided(index: int, condition: Condition, subspace: Subspace, unknowns: Seq
         tagged = ring.from_dict(
             {(*m, j + 1): weight for m, form in poly.items() for j, weight in form.items()}
         )
-        divisor = ring.from_dict({(*m, 0): weight for m, weight in terms_of(space.product(divisors)).items()})
+        divisor = ring.from_dict(
+            {(*m, 0): weight for m, weight in terms_of(space.product(tuple(divisors))).items()}
+        )
         poly = form_poly(divmod(tagged, divisor)[0], range(len(space.box)))
     return Inequality(index, condition, tuple(divisors), poly, generic)
 
