@@ -1,7 +1,5 @@
 """Places to start from, for params that enter nonlinearly and for states that were not measured."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from sosdsl.arrays import Floats
@@ -37,7 +35,7 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
         for guess in ranking.best(_KEPT if guide is None else 1):
             start = misfit.at(guess)
             if not start.solved:
-                start = replace(misfit, drift=30 * misfit.drift).at(guess)
+                start = misfit.at(np.where(np.isin(np.arange(len(guess)), field.nonlinear), guess, 0.0))
             found += [start] if start.solved else []
     if not found:
         raise Undecided("no paths through the data could be fitted; check the equations and the time column")

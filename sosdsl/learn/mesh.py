@@ -15,6 +15,7 @@ class Mesh:
     """Link k joins nodes k and k + 1. One that joins two runs has length 0."""
 
     lengths: Floats
+    shares: Floats  # of the drift of a usual sampling step, in variance
     inputs: Floats  # held along each link
     rows: Indices  # the node of each row of the data
     runs: Indices  # the run of each node
@@ -24,7 +25,13 @@ class Mesh:
         links = np.repeat(np.arange(len(pieces)), pieces)
         nodes = np.append(0, np.cumsum(pieces))
         runs = np.append(self.runs[links], self.runs[-1])
-        finer = Mesh((self.lengths / pieces)[links], self.inputs[links], nodes[self.rows], runs)
+        finer = Mesh(
+            (self.lengths / pieces)[links],
+            (self.shares / pieces)[links],
+            self.inputs[links],
+            nodes[self.rows],
+            runs,
+        )
         return finer, links, (np.arange(len(links)) - nodes[links]) / pieces[links]
 
 
@@ -73,6 +80,22 @@ class Defects:
         slopes += first
         slopes += last
         slopes *= -length / 6
+        return slopes
+
+    def expansion(self) -> float:
+        """∫ div f dt along the paths of a flow."""
+        return float(np.einsum("k,kii", self._mesh.lengths, self._middle_jacobians))
+
+    def expansion_slopes(self, directions: Floats, nudges: Floats) -> Floats:
+        """By central differences, with one nudge for each state."""
+        slopes = np.zeros(directions.shape[1])
+        for state, nudge in enumerate(nudges):
+            move = nudge * np.eye(self._middles.shape[1])[state]
+            ahead, behind = (
+                self._field.design(self._middles + side * move, self._unknowns, directions)
+                for side in (1, -1)
+            )
+            slopes += self._mesh.lengths @ (ahead - behind)[:, state] / (2 * nudge)
         return slopes
 
     def errors(self) -> Floats:

@@ -73,6 +73,9 @@ def redundancy(residuals: Floats) -> float:
         values = column[np.isfinite(column)][:_MOST_CORRELATED_ROWS]
         if len(values) < 10 or not values.any():
             continue
+        # Clipped, so that a burst of outliers does not pass for persistence.
+        reach = 2 * np.quantile(abs(values), 0.7) or np.inf
+        values = values.clip(-reach, reach)
         sums = np.fft.irfft(abs(np.fft.rfft(values, 2 * len(values))) ** 2)[: len(values)]
         correlations = sums / sums[0]
         persistent = correlations[1] > 2.5 / np.sqrt(len(values))

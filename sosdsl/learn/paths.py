@@ -25,6 +25,7 @@ from sosdsl.learn.tracks import Tracks
 _EXACT = 3e-5
 # In noise levels over a whole run: a drift that the data cannot see, yet that keeps the search smooth.
 _UNSEEN_DRIFT = 0.1
+_LEVER = 100.0
 _NEWTON_STEPS = 10
 _MOST_NODES_FOR_A_ROW, _SPARE_NODES = 4, 3000
 
@@ -61,6 +62,7 @@ class PathMisfit:
     unknowns: Floats
     tunes_drift: bool = True
     kicks: Floats | float = 0.0  # added to the weighed defects, in resampling
+    expansion: float | None = None  # set by `disturbed`
     weights: Weights | None = None
     solved: _Solved | None = None
 
@@ -82,7 +84,23 @@ class PathMisfit:
 
     @property
     def cost(self) -> float:
-        return np.inf if self.solved is None else self.solved.cost
+        return np.inf if self.solved is None else self.solved.cost + self._expansion_row(self.solved) ** 2
+
+    def disturbed(self) -> "PathMisfit":
+        """For drift that is real, with Onsager and Machlup's term ∫ div f dt added to the cost.
+
+        Without it a midpoint rule sees no damping in a system that noise keeps moving.
+        """
+        assert self.solved is not None
+        return self if self.tracks.discrete else replace(self, expansion=self.solved.defects.expansion())
+
+    def _expansion_row(self, solved: _Solved) -> float:
+        """Its square is a constant plus the term, to first order."""
+        return (
+            0.0
+            if self.expansion is None
+            else _LEVER + (solved.defects.expansion() - self.expansion) / (2 * _LEVER)
+        )
 
     def residuals(self) -> Floats:
         return np.where(self.seen, self.path[self.mesh.rows] - self.tracks.states, np.nan)
@@ -132,9 +150,9 @@ class PathMisfit:
 
     @cached_property
     def link_roots(self) -> Floats:
-        lengths = self.mesh.lengths[:, None]
-        variances = self.drift**2 * lengths / self.tracks.step + (_EXACT * self.precision) ** 2
-        return ((lengths > 0) & ~self.absent[self.mesh.runs[:-1]]) / np.sqrt(variances)
+        shares = self.mesh.shares[:, None]
+        variances = self.drift**2 * shares + (_EXACT * self.precision) ** 2
+        return ((shares > 0) & ~self.absent[self.mesh.runs[:-1]]) / np.sqrt(variances)
 
     def _newton(self, path: Floats) -> _Solved:
         count, firsts = self.field.states, self.mesh.rows[self.tracks.firsts]
@@ -175,8 +193,11 @@ class PathMisfit:
             parts.append(compressed(columns, np.hstack([links[:, state], solved.links[:, state]])))
             rows = np.count_nonzero(self.link_roots[:, state])
             counts.append(rows - chain.spent_by_links(state) if self.tunes_drift else 0.0)
-        conditions = np.concatenate([starts, solved.starts], axis=2)
-        parts.append(compressed(columns, conditions.reshape(-1, len(columns) + 1)))
+        fixed = np.concatenate([starts, solved.starts], axis=2).reshape(-1, len(columns) + 1)
+        if self.expansion is not None:
+            slopes = solved.defects.expansion_slopes(directions, 1e-3 * self.spreads) / (2 * _LEVER)
+            fixed = np.vstack([fixed, np.append(slopes, self._expansion_row(solved))])
+        parts.append(compressed(columns, fixed))
         return Linearised(tuple(parts), np.array([*counts, 0.0]), self._volume(solved))
 
     def _volume(self, solved: _Solved) -> float:

@@ -19,6 +19,7 @@ from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.space import Space
 
 _FIRST_DEGREE, _FIRST_TERMS = 3, 300
+_COARSE = 10.0  # by this factor the data are discounted, to find the largest terms
 _ROUNDS = 4
 _AGREEING = 3  # starts that must reach the best fit before the rest are passed over
 # The misfit, in spreads of the states, beyond which exact solutions have lost track of the data. Polys would
@@ -93,14 +94,23 @@ class Search:
 
     def _chosen(self, trial: Trial, top: int) -> Trial:
         """Chooses terms on the problem linearised at a trial, fits them, and repeats from there."""
-        # Errors that persist show that no few terms are the whole truth, so that weak ones are worth keeping.
-        exact = self.learning.prior and trial.redundancy == 1
-        families: list[Family] = ["sparse", "either"] if exact else ["smooth"]
-        fitted = {(trial.prior.variances > 0).tobytes(): trial} if exact and not self.learning.sparse else {}
-        for family in ["sparse"] if self.learning.sparse else families:
-            for _ in range(_ROUNDS):
+        passes: list[tuple[Family, float]] = [("sparse", 1.0)]
+        if isinstance(trial.misfit, PathMisfit):
+            # A linearisation undervalues terms that would change the paths' stability. So the few largest
+            # terms get a fit of their own, and the choice is made again from there.
+            passes.append(("sparse", _COARSE))
+        fitted: dict[bytes, Trial] = {}
+        if not self.learning.sparse and self.learning.prior and trial.redundancy == 1:
+            passes.append(("either", 1.0))
+            fitted[(trial.prior.variances > 0).tobytes()] = trial
+        elif not self.learning.sparse:
+            # Errors that persist show that no few terms are the whole truth: weak ones are worth keeping.
+            passes = [("smooth", 1.0)]
+        for family, coarseness in passes:
+            for step in range(_ROUNDS):
                 self.progress("choosing terms")
-                local = Local(self.space, trial, self.space.degrees <= top)
+                blurred = replace(trial, redundancy=trial.redundancy * (1.0 if step else coarseness))
+                local = Local(self.space, blurred, self.space.degrees <= top)
                 prior = select(self.space, local.parts, local.centre, trial.prior, family, top)
                 if (terms := (prior.variances > 0).tobytes()) in fitted:
                     break
@@ -108,8 +118,7 @@ class Search:
                 if not np.isfinite(fitted[terms].evidence):
                     break
                 trial = fitted[terms]
-            best = min(fitted.values(), key=lambda trial: trial.evidence)
-            trial = _better(best, trial)
+            trial = _better(min(fitted.values(), key=lambda trial: trial.evidence), trial)
         return trial
 
     def _refitted(self, trial: Trial, prior: Prior) -> Trial:
@@ -152,13 +161,13 @@ class Search:
         if (drifting.drift > 2 * drifting.least_drift).any():
             # A weak term, such as slight damping, passes for drift until the drift is gone.
             exact = self._reselected(self.descent.run(exact))
-        if not np.isfinite(exact.evidence):
-            return trial
         before, after = (
             np.nanmean((fit.misfit.residuals() / drifting.spreads) ** 2) for fit in (trial, exact)
         )
         allowed = _LOST_WITH_POLYS if trial.prior.shrunk.any() else _LOST
-        return trial if after - 1.5 * before > allowed**2 else exact
+        if np.isfinite(exact.evidence) and after - 1.5 * before < allowed**2:
+            return exact
+        return _better(self._reselected(self.descent.run(replace(trial, misfit=drifting.disturbed()))), trial)
 
     def finished(self, trial: Trial) -> tuple[Trial, Descent]:
         """The fit as the model asks for it: with its own loss, and no prior if it wants none."""

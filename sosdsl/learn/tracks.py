@@ -45,8 +45,20 @@ class Tracks:
         return 1.0 if self.discrete else float(np.median(self.gaps[self.gaps > 0]))
 
     def mesh(self) -> Mesh:
-        mesh = Mesh(self.gaps, self.inputs[:-1], np.arange(len(self.times)), self.runs)
+        mesh = Mesh(self.gaps, self._shares(), self.inputs[:-1], np.arange(len(self.times)), self.runs)
         return mesh.split(np.maximum(self.gaps, 1).astype(np.intp))[0] if self.discrete else mesh
+
+    def _shares(self) -> Floats:
+        """Drift grows with time, unless the sampling slows down as the motion does."""
+        shares, joined = self.gaps / self.step, self.gaps > 0
+        rises = np.diff(self.states, axis=0)[joined] ** 2
+        advantage = 0.0
+        for column in rises.T:
+            if (seen := column > 0).any():
+                own = shares[joined][seen]
+                spread = np.log(np.mean(column[seen] / own) / np.mean(column[seen])) + np.log(own).mean()
+                advantage += seen.sum() * spread
+        return joined * 1.0 if advantage > 2 * rises.shape[0] and not self.discrete else shares
 
     def filled(self, fallback: Floats) -> Floats:
         """The states with gaps bridged by straight lines, and `fallback` where a run has no measurement."""
@@ -79,7 +91,7 @@ class Tracks:
         rate, span, lag = np.nan, np.nan, 1
         while lag < len(times) and (within := runs[lag:] == runs[:-lag]).any():
             rises, spans = (values[lag:] - values[:-lag])[within], (times[lag:] - times[:-lag])[within]
-            span, rise = float(spans.mean()), float(np.mean(rises**2))
+            span, rise = float(np.median(spans)), float(np.mean(rises**2))
             rate = np.sqrt(max(rise - 2 * noise**2, rise / 10)) / span
             if rise > 8 * noise**2 or 8 * lag > len(times) / (runs[-1] + 1):
                 break
