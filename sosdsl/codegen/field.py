@@ -15,7 +15,10 @@ from sosdsl.codegen.lowering import Lowering, vanishes_with
 
 _WIDTH = 110
 _LONGEST_INLINE = 45  # characters; longer expressions get a name
-_FUNCTION_COST = 25  # multiply-adds
+# In multiply-adds. The limits keep a compilation to a second or two.
+_FUNCTION_COST = 25
+_BULKY_RATES = 300
+_LONGEST_TAYLOR_STEP = 4000
 _SUM, _PRODUCT, _ATOM = range(3)
 
 
@@ -31,13 +34,15 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
     dynamics = replace(dynamics, rates=tuple(map(sp.S, dynamics.rates)), sizes=sizes)
     chosen = Lowering(dynamics, dense=True)
     operations = _operations(chosen.graph, chosen.rates)
+    bulky = _operations(chosen.graph, chosen.rates, tables=False) > _BULKY_RATES
     method = "Iteration" if dynamics.discrete else "RungeKutta"
-    if allow_taylor and not dynamics.discrete and operations < 400:
+    if allow_taylor and not dynamics.discrete and not bulky:
         n = len(dynamics.states)
         best = min(chosen, Lowering(dynamics, dense=False), key=lambda form: _taylor_cost(form, n))
+        cost = _taylor_cost(best, n)
         # Runge-Kutta takes about twice the steps, each of 12 evaluations and 100 multiply-adds for a state.
-        if _taylor_cost(best, n) < min(4000, 2 * (12 * operations + 100 * n)):
-            chosen, method = best, "Taylor"
+        if cost < min(_LONGEST_TAYLOR_STEP, 2 * (12 * operations + 100 * n)):
+            chosen, method, bulky = best, "Taylor", cost > _LONGEST_TAYLOR_STEP / 2
     source = _source(chosen, dynamics)
     settings: dict[str, Any] = {
         "sizes": sizes,
@@ -45,6 +50,7 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
             i for i, x in enumerate(dynamics.states) if vanishes_with(dynamics.rates[i], x)
         ),
         "operations": operations,
+        "bulky": bulky,
         "rooted": any(node.operation == "root" for node in chosen.graph.nodes),
         "ranges": tuple(
             (state, max(a, -1.7e308), min(b, 1.7e308)) for state, (a, b) in chosen.ranges.items()
@@ -65,13 +71,14 @@ def _uses(graph: Graph, results: list[int]) -> Counter[int]:
     return uses
 
 
-def _operations(graph: Graph, results: list[int]) -> int:
+def _operations(graph: Graph, results: list[int], tables: bool = True) -> int:
     """Roughly, in multiply-adds."""
     cost = 0.0
     for number in _uses(graph, results):
         node = graph.nodes[number]
         if node.operation == "table":
-            cost += len(node.setting[2]) * len(node.setting[2][0])
+            rows = node.setting[2]
+            cost += len(rows[0]) * (len(rows) if tables else 1)
         elif node.operands:
             cheap = {"+": 0.5, "*": 0.6, "row": 0, "abs": 1, "inverse": 8, "sqrt": 8}
             cost += cheap.get(node.operation, _FUNCTION_COST)

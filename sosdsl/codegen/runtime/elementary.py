@@ -19,6 +19,23 @@ _HIGH_WORD_OF_ONE = 0x3FF00000
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 
 
+def _long(function: Callable[[Any, Value], Value]) -> Callable[[Any, Value], Value]:
+    """Makes a terse machine call `function`, rather than repeat its instructions at each use."""
+
+    def routine(m: Any, cell: Any) -> None:
+        cell[0] = function(m, cell[0])
+
+    def use(m: Any, x: Value) -> Value:
+        if not m.terse:
+            return function(m, x)
+        cell = m.vector(1)
+        cell[0] = x
+        m.call(routine, math.inf, cell)
+        return cell[0]
+
+    return use
+
+
 class Elementary:
     builder: ir.IRBuilder
     record: Callable[..., Any]
@@ -61,11 +78,13 @@ class Elementary:
         scaled = self.as_float(high) * exponent + _HIGH_WORD_OF_ONE * (1 - exponent)
         return self._float_of(self._cast("zext", self._cast("fptosi", scaled, INT32), INT64) << 32)
 
+    @_long
     def exp(self, x: Value) -> Value:
         k, rest = self._exponential(self.maximum(-750.0, self.minimum(750.0, x)))
         half = (k * 0.5 + _ROUNDER) - _ROUNDER  # 2ᵏ itself may be out of range
         return (rest + 1.0) * self._two_to(half) * self._two_to(k - half)
 
+    @_long
     def tanh(self, x: Value) -> Value:
         k, rest = self._exponential(2.0 * self.minimum(20.0, abs(x)))
         scale = self._two_to(k)
@@ -73,6 +92,7 @@ class Elementary:
         value = excess / (excess + 2.0)
         return self.where(x < 0.0, -value, value)
 
+    @_long
     def log(self, x: Value) -> Value:
         """With x = 2ᵏy and y near 1, log y = 2·artanh((y − 1)/(y + 1))."""
         tiny = x < 1e-300
@@ -85,9 +105,11 @@ class Elementary:
         special = self.where(x == 0.0, -math.inf, self.where(x > 0.0, x, math.nan))
         return self.where((x > 0.0) & (x < math.inf), value, special)
 
+    @_long
     def sin(self, x: Value) -> Value:
         return self._wave("sin", x, 0)
 
+    @_long
     def cos(self, x: Value) -> Value:
         return self._wave("cos", x, 1)
 

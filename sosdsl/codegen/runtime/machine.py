@@ -23,7 +23,8 @@ _BIT = ir.IntType(1)
 
 
 class Compiler(Elementary, Roots):
-    def __init__(self, builder: ir.IRBuilder, states: int, width: int, lanes: int) -> None:
+    def __init__(self, builder: ir.IRBuilder, states: int, width: int, lanes: int, terse: bool) -> None:
+        self.terse = terse
         self.builder = builder
         self.states = states
         self.width = width  # numbers in a register
@@ -130,7 +131,7 @@ class Compiler(Elementary, Roots):
             left.bits = bits & (bits - 1)
             yield Value(self, [self.builder.cttz(bits.parts[0], _BIT(1))])
 
-    def call(self, routine: Callable[..., None], cost: int, *vectors: Vector) -> None:
+    def call(self, routine: Callable[..., None], cost: float, *vectors: Vector) -> None:
         """Runs `routine(m, *vectors)`, which is compiled only once if it is long."""
         if cost * max(1, self.lane_count // self.width) <= _MOST_INLINED:
             routine(self, *vectors)
@@ -199,15 +200,16 @@ class Compiler(Elementary, Roots):
             columns = [
                 pack(self, [DOUBLE(c) for c in column], self.width) for column in zip(*table, strict=True)
             ]
-            return [Value(self, [part]) for part in unpack(form(columns, *at))[: len(table)]]
+            results = unpack(form(columns, *at))
+            return [Value(self, [part]) for part in results[: len(table)]]
         size = len(table[0])
         if len(table) * size * self.lane_count // self.width <= 2 * _MOST_INLINED:
             return [form(row, *at) for row in table]
         constants = constant_array(self, [constant for row in table for constant in row])
-        results = Vector(self, self._allocate(DOUBLE, len(table) * self.lane_count), len(table))
+        rows = Vector(self, self._allocate(DOUBLE, len(table) * self.lane_count), len(table))
         for row in self.range(0, len(table)):
-            results[row] = form([constants[row * size + k] for k in range(size)], *at)
-        return self.items(results)
+            rows[row] = form([constants[row * size + k] for k in range(size)], *at)
+        return self.items(rows)
 
     def _bits(self, chosen: Value) -> Value:
         count = chosen.parts[0].type.count if chosen.is_vector else 1

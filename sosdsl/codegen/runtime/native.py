@@ -45,6 +45,8 @@ class Native:
 
     def kernel(self, name: str, algorithm: Callable[..., Number], registers: int, arrays: int) -> Any:
         """`algorithm(m, *arrays)` as a function of a tuple of arrays. 0 `registers` is one lane."""
+        if self.system.bulky:
+            registers = min(registers, 1)
         label = f"{name}_{registers}_{self.system.fingerprint}"
         with self._lock:
             if label not in self._compiled:
@@ -85,7 +87,7 @@ class Native:
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             width = register_width() if registers else min(register_width(), 2 if n <= 2 else 4)
-            m = Compiler(builder, n, width, registers * width or 1)
+            m = Compiler(builder, n, width, registers * width or 1, self.system.bulky)
             arrays = zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True)
             views = [context.make_array(kind)(context, builder, array) for kind, array in arrays]
             result = algorithm(m, *(Array(m, view.data, Value(m, [view.nitems])) for view in views))

@@ -36,8 +36,9 @@ class Review:
         verdict = m.where(self._stalled(due, now, left), STALLED, otherwise)
         if not self.method.stability:
             return verdict
-        strained = size * self._spectral_radius() > 0.4 * self.method.stability
-        lanes.strained = m.where(due, m.where(strained, lanes.strained + 1.0, 0.0), lanes.strained)
+        # The radius is NaN at the edge of a root's domain, where the slope is infinite.
+        relaxed = size * self._spectral_radius() < 0.4 * self.method.stability
+        lanes.strained = m.where(due, m.where(relaxed, 0.0, lanes.strained + 1.0), lanes.strained)
         stiff = due & (lanes.strained >= _STRAINED_REVIEWS) & (left > _WORTH_SWITCHING * size)
         return m.where(stiff, STIFF, verdict)
 
@@ -60,7 +61,7 @@ class Review:
         for i in m.range(0, len(method.system.states)):  # a direction that no symmetry singles out
             direction[i] = 1.0 / (m.as_float(i) + 1.0)
         for turn in m.range(0, 7):
-            reach = m.where(turn > 0, 1.0, 0.0) / growth.last
+            reach = m.where(turn > 0, 1.0, 0.0) / (growth.last + 1e-300)
             for block in m.blocks():
                 self.probe[block] = method.x[block] + direction[block] * reach / method.weight[block]
             method.evaluate(self.probe, self.moved)

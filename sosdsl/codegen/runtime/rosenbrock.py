@@ -1,5 +1,7 @@
 """A linearly implicit method of order 5, with the exact Jacobian, for stiff trajectories."""
 
+import math
+
 from sosdsl.codegen.runtime.method import Method, Step, squared
 from sosdsl.codegen.runtime.series import jacobian_column
 from sosdsl.codegen.runtime.system import Machine, Memory, Number, System
@@ -31,7 +33,7 @@ class Rosenbrock(Method):
                 self.evaluate(self.point, stages[stage])
                 for block in m.blocks():
                     stages[stage][block] = stages[stage][block] + inverse * m.mix(couplings, stages, block)
-            m.call(self._solve, self.n * self.n * 1000, self.matrix, stages[stage])
+            m.call(self._solve, math.inf, self.matrix, stages[stage])
         self._move(self.end, -1)
         self.weigh(self.x, self.end)
         return self.judge(

@@ -1,6 +1,8 @@
 """Power series in one variable, whose arithmetic gives Taylor coefficients and exact Jacobians."""
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from sosdsl.codegen.runtime.system import Machine, Number, System
 
@@ -99,10 +101,22 @@ class Tape:
         for series, rule in self.rules:
             series.terms.append(rule(k))
 
-    def each(
-        self, form: Callable[..., Number], table: Sequence[Sequence[float]], *at: Number
-    ) -> list[Number]:
-        return [form(row, *at) for row in table]
+    def each(self, form: Any, table: Sequence[Sequence[float]], *at: Number) -> list[Number]:
+        """Only to first order. The machine's own `each` keeps the code as short as one row."""
+        if not any(isinstance(factor, Series) for factor in at):
+            return self.m.each(form, table, *at)
+        values = [term_of(factor, 0) for factor in at]
+
+        def slope(row: Sequence[Number]) -> Number:
+            changes = [term_of(factor, 1) for factor in at]
+            return _derivatives(self.m, lambda tape, factors: [form(row, *factors)], values, changes)[0]
+
+        slopes = functools.cache(lambda: self.m.each(slope, table))
+        results = self.m.each(form, table, *values)
+        return [
+            Series(self, first, functools.partial(lambda i, k: slopes()[i], i))
+            for i, first in enumerate(results)
+        ]
 
     @_constants_pass
     def exp(self, x: Series) -> Series:
@@ -163,10 +177,16 @@ def term_of(number: Number, k: int) -> Number:
 
 def jacobian_column(m: Machine, system: System, x: list[Number], u: list[Number], j: Number) -> list[Number]:
     """The derivatives of the rates by state j."""
+    changes = [m.where(j == i, 1.0, 0.0) for i in range(len(x))]
+    return _derivatives(m, lambda tape, states: system.rates(tape, states, u), x, changes)
+
+
+def _derivatives(m: Machine, function: Any, at: list[Number], changes: list[Number]) -> list[Number]:
+    """Of the results of `function(tape, arguments)`, in the direction `changes`."""
     tape = Tape(m)
-    states = [Series(tape, value) for value in x]
-    rates = system.rates(tape, states, u)
-    for i, state in enumerate(states):
-        state.terms.append(m.where(j == i, 1.0, 0.0))
+    arguments = [Series(tape, value) for value in at]
+    results = function(tape, arguments)
+    for argument, change in zip(arguments, changes, strict=True):
+        argument.terms.append(change)
     tape.extend(1)
-    return [term_of(rate, 1) for rate in rates]
+    return [term_of(result, 1) for result in results]

@@ -33,6 +33,7 @@ class System:
     inputs: tuple[str, ...]
     sizes: tuple[float, ...]  # the typical magnitude of each state
     operations: int  # the cost of `rates`
+    bulky: bool  # whether its code is so long that compiling it soon matters more than the last speed
     rooted: bool  # whether `rates` takes a root of something that may reach zero
     ranges: tuple[tuple[int, float, float], ...]  # (state, least, most): what those roots allow
     proportional: tuple[int, ...]  # the states that are a factor of their own rate
