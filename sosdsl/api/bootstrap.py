@@ -66,7 +66,7 @@ class Bootstrap(Sequence[FieldFit]):
     def band(
         self, x0: ArrayLike | None, t: ArrayLike, u: ArrayLike | None = None, level: float = LEVEL
     ) -> Band:
-        """The `low`, `median` and `high` forecast at each time. It is infinite where too many refits blow up."""
+        """The `low`, `median` and `high` forecast at each time; infinite where too many refits blow up."""
         return band_of(self.simulate(x0, t, u), level)
 
     def __repr__(self) -> str:

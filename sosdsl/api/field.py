@@ -21,7 +21,7 @@ from sosdsl.report.terminal import Page, describe_fit
 if TYPE_CHECKING:
     import sympy as sp
 
-    from sosdsl.codegen.runtime.model import Stop
+    from sosdsl.codegen.runtime.stops import Stop
     from sosdsl.codegen.simulator import Simulator
 
 

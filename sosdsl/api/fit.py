@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from sosdsl.api.bootstrap import Bootstrap
     from sosdsl.api.switched import Refuted
-    from sosdsl.codegen.runtime.model import Stop
+    from sosdsl.codegen.runtime.stops import Stop
 
 
 class Unproven(Error):

@@ -39,9 +39,11 @@ def proven_fit(arguments: Namespace) -> Fit:
     else:
         fit = load_fit(arguments.file)
         _guard_output(arguments, fit.model)
-        fit.verification = verification_of(fit, arguments)
+        if arguments.data:
+            fit.verification = verification_of(fit, arguments)
     try:
-        fit.require_proof()
+        # Steps given by --data make even a switched fit that holds none answer for its claim.
+        (Fit if arguments.data else type(fit)).require_proof(fit)
     except Unproven as error:
         raise Unproven(f"{arguments.file}: {error.message}") from None
     for doubt in () if fit.model.switched else fit.doubts:

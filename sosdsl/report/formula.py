@@ -8,7 +8,7 @@ import sympy as sp
 
 from sosdsl.language.model import Model
 from sosdsl.language.unknown import Unknown
-from sosdsl.report.notation import PLAIN, Notation
+from sosdsl.report.notation import PLAIN, Notation, is_word
 
 DIGITS = 5
 
@@ -21,6 +21,8 @@ class Printer:
     def __init__(self, model: Model, notation: Notation = PLAIN, digits: int | None = DIGITS) -> None:
         self.notation, self._polys, self._digits = notation, model.polys, digits
         self._places = {variable.symbol: place for place, variable in enumerate(model.variables)}
+        has_words = any(is_word(each.name) for each in (*model.variables, *model.params))
+        self._times = notation.times_words if has_words else notation.times
         self._names: dict[sp.Expr, str] = {}
 
     def text(self, expression: sp.Expr) -> str:
@@ -76,9 +78,9 @@ class Printer:
             else:
                 above.append(self._power(*factor.args) if factor.is_Pow else self._factor(factor))
         notation = self.notation
-        text = notation.times.join(numbers + above) or "1"
+        text = notation.times.join(filter(None, [*numbers, self._times.join(above)])) or "1"
         if below:
-            divisor = notation.times.join(below)
+            divisor = self._times.join(below)
             text = notation.quotient.format(text, notation.brackets.format(divisor) if below[1:] else divisor)
         return negative, text
 

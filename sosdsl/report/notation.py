@@ -18,11 +18,12 @@ _INDEXED = re.compile(r"(.+?)(?:\[(.*)\]|(\d+))?")
 
 @dataclass(frozen=True)
 class Notation:
-    """The strings are templates for `str.format`, but for `minus` and `times`."""
+    """The strings are templates for `str.format`, but for the signs."""
 
     name: Callable[[str], str]
     minus: str
     times: str
+    times_words: str  # where names are words, which would run together
     power: str
     scientific: str
     brackets: str
@@ -36,6 +37,11 @@ def _split(name: str) -> tuple[str, str]:
     """The stem, and the index or the closing digits."""
     match = _INDEXED.fullmatch(name)
     return (match[1], match[2] or match[3] or "") if match else (name, "")
+
+
+def is_word(name: str) -> bool:
+    stem, _ = _split(name)
+    return len(stem) > 1 and stem not in _GREEK
 
 
 def _html_name(name: str) -> str:
@@ -55,14 +61,25 @@ def _latex_name(name: str) -> str:
     return stem + (f"_{{{index}}}" if index else "")
 
 
-PLAIN = Notation(str, "-", "*", "{}^{}", "{}e{}", "({})", "{}/{}", "{}({})", "{}'", stacks=False)
+PLAIN = Notation(str, "-", "*", "*", "{}^{}", "{}e{}", "({})", "{}/{}", "{}({})", "{}'", stacks=False)
 HTML = Notation(
-    _html_name, "−", "\u2009", "{}<sup>{}</sup>", "{}×10<sup>{}</sup>", "({})", "{}/{}", "{}({})", "{}′", True
+    _html_name,
+    "−",
+    "\u2009",
+    "\u200a·\u200a",
+    "{}<sup>{}</sup>",
+    "{}×10<sup>{}</sup>",
+    "({})",
+    "{}/{}",
+    "{}({})",
+    "{}′",
+    True,
 )
 LATEX = Notation(
     _latex_name,
     "-",
     r"\,",
+    r"\cdot ",
     "{{{}}}^{{{}}}",
     r"{}\times 10^{{{}}}",
     r"\left({}\right)",

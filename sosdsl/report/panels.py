@@ -11,6 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from sosdsl.arrays import Floats
 
@@ -34,6 +35,7 @@ _STYLE: Any = {
     "ytick.labelcolor": INK,
     "legend.fontsize": 8.5,
     "legend.frameon": False,
+    "legend.markerscale": 2,
     "text.parse_math": False,  # a $ in a run's name is a dollar
     "text.usetex": False,
     "svg.fonttype": "none",
@@ -100,5 +102,7 @@ def as_svg(panel: Panel) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         figure = Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
         panel.draw(figure)
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)  # or saving would draw twice
         figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return stream.getvalue()

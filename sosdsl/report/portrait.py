@@ -116,14 +116,18 @@ def _draw_plane(axes: Axes, section: Section, simulator: Simulator) -> None:
         across, up = np.linspace(section.low, section.high, count).T
         u, v = (motion / np.nanmax(speed)).T.reshape(2, count, count)
         axes.streamplot(across, up, u, v, density=0.75, color=GREY, linewidth=0.7, arrowsize=0.8, zorder=1)
+        for arrow in axes.patches:  # shrinking and measuring them would take most of the drawing time
+            arrow.shrinkA = arrow.shrinkB = 0  # type: ignore[attr-defined]
+            arrow.set_in_layout(False)
     _outline(axes, section, section.domain, INK, "-")
     low, high = section.low - 0.025 * width, section.high + 0.025 * width
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=section.names[0], ylabel=section.names[1])
     for side, index in enumerate(section.shown):
         state = section.model.states[index]
         for bound in (float(end) for end in (state.low, state.high) if not end.is_infinite):
-            edge = np.array([section.low, section.high])
+            edge = np.linspace(section.low, section.high, _FINE_GRID)
             edge[:, side] = bound
+            edge[section.depth(section.domain, edge) < -1e-9] = np.nan
             axes.plot(*edge.T, color=INK, linewidth=0.7, zorder=2)
 
 

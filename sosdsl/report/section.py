@@ -37,7 +37,11 @@ class Section:
         assert domain is not None
         free = [k for k, symbol in enumerate(model.state_symbols) if symbol not in domain.solved]
         shown = free[:2]
-        low, high = scaling.low[shown], scaling.high[shown]
+        starts = [np.array([*start.values()])[shown] for start in result.estimate.initial]
+        low, high = (
+            np.min([scaling.low[shown], *starts], axis=0),
+            np.max([scaling.high[shown], *starts], axis=0),
+        )
         bounds = np.array(
             [[float(end) for end in domain.box[model.states[k].symbol]] for k in shown]
         ).reshape(-1, 2)

@@ -30,7 +30,8 @@ def state_gallery(result: Result, tracks: Sequence[Track]) -> Gallery:
     model, estimate = result.model, result.estimate
     start = "its fitted start" if estimate.initial else "its first row"
     caption = f"Dots are measurements. Lines are the model, simulated for each run from {start}"
-    caption += ", and restarted from the data at intervals." if estimate.drift else "."
+    lost = ". Where that loses track of the data, it restarts from them at intervals, and has no band"
+    caption += lost * any(track.restarted for track in tracks) + "."
     if any(track.band for track in tracks):
         caption += f" Bands hold {LEVEL:.0%} of the refits, and leave out the noise of a measurement."
         caption += f" The first {MOST_BANDS} runs have them." * (len(tracks) > MOST_BANDS)
@@ -91,7 +92,10 @@ def _draw_state(result: Result, tracks: Sequence[Track], index: int, canvas: Can
     above, below = _with_residuals(canvas) if has_residuals else (canvas.subplots(),) * 2
     for number, track in enumerate(tracks):
         shade, values = colour(number), track.run.states[:, index]
-        label = f" {track.run.name}" if 1 < len(tracks) <= len(COLOURS) else None  # a leading _ would hide it
+        name = (
+            f"run {track.run.name}" if track.run.name.isdigit() else f" {track.run.name}"
+        )  # never a leading _
+        label = name if 1 < len(tracks) <= len(COLOURS) else None
         above.plot(track.dense, track.curve[:, index], color=shade, linewidth=1.3, label=label)
         dots(above, track.times, values, shade, len(measured))
         if has_residuals:
@@ -102,7 +106,7 @@ def _draw_state(result: Result, tracks: Sequence[Track], index: int, canvas: Can
             above.fill_between(track.dense, low, high, color=shade, alpha=0.2, linewidth=0)
     keep_in_view(above, measured if is_seen else np.concatenate([track.fitted[:, index] for track in tracks]))
     above.set_ylabel(state.name + " (not measured)" * (not is_seen))
-    below.set_xlabel(_time_name(result))
+    _label_time(below, result)
     legend_below(canvas, above)
 
 
@@ -118,7 +122,8 @@ def _draw_input(result: Result, tracks: Sequence[Track], index: int, canvas: Can
     axes = canvas.subplots()
     for number, track in enumerate(tracks):
         axes.step(track.times, track.run.inputs[:, index], where="post", color=colour(number), linewidth=1.2)
-    axes.set(xlabel=_time_name(result), ylabel=f"{result.model.inputs[index].name} (input)")
+    axes.set_ylabel(f"{result.model.inputs[index].name} (input)")
+    _label_time(axes, result)
 
 
 def _draw_rates(pairs: Sequence[tuple[Floats, Floats]], index: int, name: str, canvas: Canvas) -> None:
@@ -134,5 +139,6 @@ def _draw_rates(pairs: Sequence[tuple[Floats, Floats]], index: int, name: str, c
     below.locator_params("x", nbins=5)
 
 
-def _time_name(result: Result) -> str:
-    return "step" if result.model.discrete else "time"
+def _label_time(axes: Axes, result: Result) -> None:
+    axes.set_xlabel("step" if result.model.discrete else "time")
+    axes.locator_params("x", nbins=6, steps=[1, 2, 5, 10])  # years must not run into each other

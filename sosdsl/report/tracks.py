@@ -20,6 +20,7 @@ MOST_BANDS = 4
 _SMOOTH = 160  # points on a curve
 _RTOL = 1e-5
 _STRETCHES, _SHORTEST_STRETCH = 25, 5
+_LOST = 4  # misfits
 _BEYOND = 0.5  # a forecast goes this share of the run's span past its end
 
 
@@ -32,7 +33,8 @@ class Track:
     dense: Floats
     curve: Floats
     fitted: Floats
-    band: Band | None = None
+    restarted: bool
+    band: Band | None
 
 
 def trace(result: Result, simulator: Simulator, refits: Sequence[Result] = ()) -> list[Track]:
@@ -48,20 +50,20 @@ def trace(result: Result, simulator: Simulator, refits: Sequence[Result] = ()) -
         times = (steps_of(result.data.runs)[index] if is_map else np.asarray(whole.times))[:MOST_ROWS]
         rates = None if whole.rates is None else whole.rates[:MOST_ROWS]
         run = Run(whole.name, times, whole.states[:MOST_ROWS], whole.inputs[:MOST_ROWS], rates)
-        has_band = bool(refits) and len(tracks) < MOST_BANDS and not result.estimate.drift
+        has_band = bool(refits) and len(tracks) < MOST_BANDS
         end = times[-1] + _BEYOND * np.ptp(times) * (has_band and not result.model.inputs)
         dense = np.arange(end + 1) if is_map else np.union1d(times, np.linspace(times[0], end, _SMOOTH))
         inputs = run.inputs[np.searchsorted(times, dense, side="right") - 1]
         rows = np.searchsorted(dense, times)
         curve = _simulated(simulator, _start(result, index), dense, inputs)
-        fitted = curve[rows]
-        if result.estimate.drift:
+        fitted, band = curve[rows], None
+        if restarted := _loses_track(result, run.states - np.nan_to_num(fitted, nan=np.inf)):
             _restart(simulator, run, rows, dense, inputs, curve, fitted)
-        band = None
-        if has_band:
+            dense, curve = dense[: rows[-1] + 1], curve[: rows[-1] + 1]
+        elif has_band:
             pairs = zip(refits, others, strict=True)
             band = band_of(np.array([_simulated(s, _start(r, index), dense, inputs) for r, s in pairs]))
-        tracks.append(Track(run, times, dense, curve, fitted, band))
+        tracks.append(Track(run, times, dense, curve, fitted, restarted, band))
     return tracks
 
 
@@ -69,6 +71,15 @@ def _start(result: Result, index: int) -> Floats:
     if index < len(result.estimate.initial):
         return np.array([*result.estimate.initial[index].values()])
     return result.data.runs[index].states[0]
+
+
+def _loses_track(result: Result, residuals: Floats) -> bool:
+    """Whether a whole simulation misses by far more than the fit did, as for chaos or a drifting state."""
+    if result.estimate.fitted_to != "trajectories":
+        return False
+    misfits = np.array([result.estimate.misfit.get(state.name, np.inf) for state in result.model.states])
+    floor = 10 * _RTOL * result.layout.scaling.scales[: len(misfits)]
+    return bool((abs(residuals) > _LOST * misfits + floor).any(axis=1).mean() > 0.2)
 
 
 def _simulated(simulator: Simulator, start: Floats, times: Floats, inputs: Floats) -> Floats:
@@ -84,7 +95,7 @@ def _restart(
     curve: Floats,
     fitted: Floats,
 ) -> None:
-    """A fit that lets the states drift makes no claim to follow a whole run, so it is shown in stretches."""
+    """Rewrites `curve` and `fitted` in stretches, each simulated from a measured row."""
     length = max(_SHORTEST_STRETCH, len(rows) // _STRETCHES)
     for first, last in pairwise([*range(length, len(rows) - 1, length), len(rows) - 1]):
         start = np.where(np.isnan(run.states[first]), fitted[first], run.states[first])
