@@ -51,6 +51,8 @@ class Local:
         self.lengths = np.zeros(len(self.here))  # squared, of each column
         for part in self.parts:
             self.lengths[part.columns] += (part.matrix**2).sum(axis=0)
+        # Marquardt's scaling, except that a direction with no effect as yet is still held back.
+        self.metric = np.maximum(self.lengths, 1e-3 * self.lengths.sum() / max(len(columns), 1))
         links = [part.columns for part in self.parts] + [group.directions for group in space.groups]
         self._independent = linked(len(self.here), links)
 
@@ -59,7 +61,9 @@ class Local:
         found = []
         for together in self._independent:
             if len(columns := together[prior.variances[together] > 0]):
-                weights = np.sqrt((damping + _LEAST_DAMPING * ~prior.shrunk[columns]) * self.lengths[columns])
+                weights = np.sqrt(
+                    (damping * self.metric + _LEAST_DAMPING * ~prior.shrunk * self.lengths)[columns]
+                )
                 held = np.column_stack([np.diag(weights), -weights * self.here[columns]])
                 found.append((columns, np.vstack([stacked(self.parts, columns), held[weights > 0]])))
         return found
@@ -162,7 +166,7 @@ class Descent:
             moved = replace(trial, misfit=trial.misfit.at(self.space.unknowns(position)), position=position)
             gain = trial.cost - local.squares(position).sum() - trial.prior.cost_at(position)
             achieved = trial.cost - moved.cost
-            natural = abs(gain) / max(local.lengths @ (position - trial.position) ** 2, 1e-300)
+            natural = abs(gain) / max(local.metric @ (position - trial.position) ** 2, 1e-300)
             if not obeys and np.isfinite(achieved) and achieved > gain - 10 * (abs(gain) + trial.cost):
                 return replace(moved, damping=0.0), np.inf
             if gain < _UNRESOLVED and achieved > -_UNRESOLVED:

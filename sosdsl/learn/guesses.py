@@ -33,6 +33,7 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
         misfit = loose_paths(problem, field, zero, guide)
         ranking = _Ranking(problem, field, *_slopes(misfit), deadline)
         for guess in ranking.best(_KEPT if guide is None else 1):
+            guess = guess if guide is None else ranking.awakened(guess)
             start = misfit.at(guess)
             if not start.solved:
                 start = misfit.at(np.where(np.isin(np.arange(len(guess)), field.nonlinear), guess, 0.0))
@@ -93,6 +94,17 @@ class _Ranking:
                 best = min([best, *map(self._fitted, moves)], key=lambda pair: pair[0])
             found[place] = best
         return [unknowns for _, unknowns in sorted(found, key=lambda pair: pair[0])]
+
+    def awakened(self, unknowns: Floats) -> Floats:
+        """With no linear param near 0, where it would cut an unmeasured state off from the data."""
+        count, awake = len(self._low), unknowns.copy()
+        slopes = self._field.design(self._points, unknowns, np.eye(len(unknowns), count))
+        effects = (np.sqrt((slopes**2).mean(axis=0)) / self._scales[:, None]).max(axis=0)
+        weak = (abs(unknowns[:count]) * effects < 0.3) & (effects > 0)
+        weak[self._field.nonlinear] = False
+        awake[:count][weak] = np.where(unknowns[:count] < 0, -1, 1)[weak] / effects[weak]
+        awake[:count] = awake[:count].clip(self._low, self._high)
+        return awake
 
     def _values(self, index: int, fractions: Floats, random: np.random.Generator) -> Floats:
         """Spread over the decades that the data suggest, or over the param's bounds where it has both."""

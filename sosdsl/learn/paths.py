@@ -68,7 +68,10 @@ class PathMisfit:
 
     @cached_property
     def seen(self) -> np.ndarray:
-        return np.isfinite(self.tracks.states) & ~self.absent[self.tracks.runs]
+        """The measurements that count: not those taken as exact."""
+        seen = np.isfinite(self.tracks.states) & ~self.absent[self.tracks.runs]
+        seen[self.tracks.firsts] &= ~self.starts.pinned
+        return seen
 
     @cached_property
     def precision(self) -> Floats:
@@ -81,6 +84,11 @@ class PathMisfit:
     @property
     def least_drift(self) -> Floats:
         return self.precision * _UNSEEN_DRIFT * np.sqrt(len(self.tracks.firsts) / len(self.tracks.times))
+
+    @property
+    def strays(self) -> bool:
+        """Whether the drift is more than the data could fail to see."""
+        return bool((self.drift > 2 * self.least_drift).any())
 
     @property
     def cost(self) -> float:
@@ -206,6 +214,7 @@ class PathMisfit:
         stretch = np.linalg.slogdet(solved.defects.by_end)[1].sum()
         scales = self.seen.sum(axis=0) @ np.log(self.levels) - np.log(roots[roots > 0]).sum()
         scales += np.log(_EXACT * self.precision) @ self.absent[self.mesh.runs].sum(axis=0)
+        scales -= self._expansion_row(solved) ** 2 / 2  # the determinants hold that term already
         # A condition on a start holds it to a sliver, which is no merit of the model.
         slivers = np.linalg.norm(solved.chain.by_first * self.spreads, axis=2)
         return float(
@@ -216,7 +225,13 @@ class PathMisfit:
         count = self.field.states
         inflation = 1.0 if self.weights is None else self.weights.inflation
         levels = self.noise.levels(squares[:count] * self.levels**2 / inflation, spare[:count])
-        tuned = replace(self, levels=np.maximum(levels, self.levels / 10))
+        # Far below the drift a noise level has no effect, and so no estimate.
+        unseen = self.levels * np.minimum(self.drift / (30 * self.precision), 1)
+        least = np.where(np.isnan(self.noise.given), np.maximum(self.levels / 10, unseen), 0)
+        tuned = replace(
+            self,
+            levels=np.maximum(levels, least[self.seen.any(axis=0)].min() if self.noise.shared else least),
+        )
         change = abs(np.log(tuned.levels / self.levels))[self.seen.any(axis=0)].max()
         if self.tunes_drift:
             # The drift falls until it is two standard deviations too small for the defects.
@@ -247,12 +262,20 @@ class PathMisfit:
                 return finer
         return self.settled()
 
+    def tighter(self) -> "PathMisfit":
+        """With less drift: none, once the rest no longer matters. An unstable field makes much of a little."""
+        if not self.strays:
+            exact = replace(self, drift=0 * self.drift).refined(0.1)
+            if exact.cost < 1.01 * self.cost + 10 or (self.drift < _EXACT * self.precision).all():
+                return exact
+        return replace(self, drift=self.drift / 4).refined(0.1)
+
     def tightened(self, drift: Floats) -> "PathMisfit":
         """With the drift brought down to `drift` by stages, or as far as the paths can follow."""
         misfit = self
         while (misfit.drift > drift).any():
-            lower = np.where(misfit.drift > misfit.least_drift, misfit.drift / 5, 0.0)
-            tighter = replace(misfit, drift=np.maximum(lower, np.minimum(misfit.drift, drift))).refined(0.1)
+            lower = np.maximum(misfit.drift / 4, np.minimum(misfit.drift, drift))
+            tighter = replace(misfit, drift=lower).refined(0.1) if drift.any() else misfit.tighter()
             if not tighter.solved:
                 break
             misfit = tighter

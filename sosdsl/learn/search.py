@@ -54,7 +54,8 @@ class Search:
             for number, misfit in enumerate(misfits):
                 self.progress(f"fitting from start {number + 1} of {len(misfits)}")
                 trials = sorted([*trials, self._started(misfit, attempted)], key=lambda trial: trial.evidence)
-                if len(trials) >= _AGREEING and trials[_AGREEING - 1].evidence < trials[0].evidence + 1:
+                agreeing = sum(trial.evidence < trials[0].evidence + 1 for trial in trials)
+                if agreeing >= _AGREEING and _unexplained(trials[0].misfit) < _LOST**2:
                     break
             if np.isfinite(trials[0].evidence):
                 return trials[0]
@@ -73,7 +74,12 @@ class Search:
             trial = replace(trial, misfit=replace(paths, levels=levels, tunes_drift=False).settled())
             trial = replace(descent, steps=8, tunes_noise=False).run(trial)
             trial = _exact(replace(descent, tunes_noise=False), trial)
-        return descent.run(trial)
+        trial = descent.run(trial)
+        if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays and np.isfinite(trial.evidence):
+            # Drift can also hide a fast transient that the field could learn.
+            exact = descent.run(_exact(descent, trial))
+            return exact if _follows(exact, trial) else trial
+        return trial
 
     def selected(self, trial: Trial, top: int) -> Trial:
         """With the likeliest terms up to degree `top`. Errors that persist count once, unless drift has them."""
@@ -158,16 +164,15 @@ class Search:
             return trial
         self.progress("fitting exact solutions")
         exact = _exact(self.descent, trial)
-        if (drifting.drift > 2 * drifting.least_drift).any():
-            # A weak term, such as slight damping, passes for drift until the drift is gone.
-            exact = self._reselected(self.descent.run(exact))
-        before, after = (
-            np.nanmean((fit.misfit.residuals() / drifting.spreads) ** 2) for fit in (trial, exact)
-        )
-        allowed = _LOST_WITH_POLYS if trial.prior.shrunk.any() else _LOST
-        if np.isfinite(exact.evidence) and after - 1.5 * before < allowed**2:
+        if not drifting.strays and exact.evidence < trial.evidence + 10:
             return exact
-        return _better(self._reselected(self.descent.run(replace(trial, misfit=drifting.disturbed()))), trial)
+        # A weak term, such as slight damping, passes for drift until the drift is gone.
+        if _follows(exact := self._reselected(self.descent.run(exact)), trial):
+            return exact
+        if not drifting.strays:
+            return trial
+        disturbed = self._reselected(self.descent.run(replace(trial, misfit=drifting.disturbed())))
+        return min(trial, disturbed, key=lambda trial: trial.evidence)
 
     def finished(self, trial: Trial) -> tuple[Trial, Descent]:
         """The fit as the model asks for it: with its own loss, and no prior if it wants none."""
@@ -193,10 +198,23 @@ def _exact(descent: Descent, trial: Trial) -> Trial:
     while (
         isinstance(misfit := trial.misfit, PathMisfit) and misfit.drift.any() and np.isfinite(trial.evidence)
     ):
-        last = (misfit.drift < 4 * misfit.least_drift).all()
-        misfit = replace(misfit, drift=misfit.drift * (0 if last else 0.25), tunes_drift=False).refined(0.1)
-        trial = replace(descent, steps=1 if last else 4).run(replace(trial, misfit=misfit))
+        trial = replace(descent, steps=4).run(
+            replace(trial, misfit=replace(misfit, tunes_drift=False).tighter())
+        )
     return trial
+
+
+def _unexplained(misfit: Misfit) -> float:
+    """The mean squared residual, as a share of the data's variance."""
+    sizes = misfit.spreads if isinstance(misfit, PathMisfit) else misfit.noise.sizes
+    return float(np.nanmean((misfit.residuals() / sizes) ** 2))
+
+
+def _follows(exact: Trial, drifting: Trial) -> bool:
+    """Whether the exact solutions keep near the data."""
+    before, after = _unexplained(drifting.misfit), _unexplained(exact.misfit)
+    allowed = _LOST_WITH_POLYS if drifting.prior.shrunk.any() else _LOST
+    return bool(np.isfinite(exact.evidence) and after - 1.5 * before < allowed**2)
 
 
 def _better(new: Trial, old: Trial) -> Trial:

@@ -50,7 +50,7 @@ def choices_made(layout: Layout, unknowns: Floats, trial: Trial) -> tuple[str, .
             f"The errors persist over about {trial.redundancy:.0f} rows, so the model is only approximate; "
             "it was kept simpler for that."
         )
-    if isinstance(trial.misfit, PathMisfit) and trial.misfit.drift.any():
+    if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays:
         notes.append(
             "No exact solution follows a whole run, so the runs were fitted as if disturbed at random. The misfit "
             "is that of the disturbed paths; a simulation will stray further."
