@@ -19,6 +19,7 @@ from sosdsl.learn.descent import Descent, Trial
 from sosdsl.learn.doubts import find_doubts
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified, positions_in
+from sosdsl.learn.first_fit import first_fit
 from sosdsl.learn.guesses import first_misfits
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit
@@ -129,11 +130,11 @@ class _Learner:
             field, constraints, sizes, reference_points(problem), misfits[0].unknowns, problem.rate_scales
         )
         search = Search(space, problem.model.learning, self.deadline, self.progress)
-        trial = search.started(misfits, lower.degree if lower else None)
+        trial = first_fit(search.descent, misfits, lower.degree if lower else None, self.progress)
         if trial is None:
             constraints.certify(Objective())  # raises, with the reason, if the clauses are to blame
             raise Undecided("no model that obeys the clauses could be fitted to the data; check both")
-        return _Explored(search, search.selected(trial, search.top), sizes)
+        return _Explored(search, search.selected(trial, space.top), sizes)
 
     def _certified(self, explored: _Explored, whitened: Misfit) -> Result:
         """`whitened` is a misfit whose drift, if any, has taken up the errors that persist."""

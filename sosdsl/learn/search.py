@@ -8,23 +8,19 @@ import numpy as np
 from sosdsl.deadline import Deadline
 from sosdsl.language.model import Learning
 from sosdsl.learn.descent import Descent, Local, Trial
+from sosdsl.learn.first_fit import follows, made_exact
 from sosdsl.learn.losses import searching_loss
-from sosdsl.learn.misfit import Misfit, standardised
+from sosdsl.learn.misfit import standardised
 from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import UNSHRUNK, Prior
 from sosdsl.learn.problem import PathProblem
-from sosdsl.learn.selection import Family, first_prior, select
+from sosdsl.learn.selection import Family, select
 from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.space import Space
 
-_FIRST_DEGREE, _FIRST_TERMS = 3, 300
-_COARSE = 10.0  # by this factor the data are discounted, to find the largest terms
 _ROUNDS = 4
-_AGREEING = 3  # starts that must reach the best fit before the rest are passed over
-# The misfit, in spreads of the states, beyond which exact solutions have lost track of the data. Polys would
-# bend to follow what is really disturbance, so they give up sooner.
-_LOST, _LOST_WITH_POLYS = 0.5, 0.2
+_COARSE = 10.0  # by this factor the data are discounted, to find the largest terms
 _FINAL_GAIN = 1e-4
 _LARGEST_DESIGN = 2e7  # entries; on long data, terms of a higher degree are tried only within this
 
@@ -40,49 +36,8 @@ class Search:
     def descent(self) -> Descent:
         return Descent(self.space, self.deadline, searching_loss(self.learning.loss))
 
-    @property
-    def top(self) -> int:
-        return int(self.space.degrees.max(initial=0))
-
-    def started(self, misfits: list[Misfit], degree: int | None) -> Trial | None:
-        """The best fit with all terms up to a modest degree; None if no degree lets the clauses hold."""
-        first = min(_FIRST_DEGREE, self.top)
-        while first > 1 and np.count_nonzero(self.space.degrees <= first) > _FIRST_TERMS:
-            first -= 1
-        for attempted in range(degree or first, self.top + 1):
-            trials: list[Trial] = []
-            for number, misfit in enumerate(misfits):
-                self.progress(f"fitting from start {number + 1} of {len(misfits)}")
-                trials = sorted([*trials, self._started(misfit, attempted)], key=lambda trial: trial.evidence)
-                agreeing = sum(trial.evidence < trials[0].evidence + 1 for trial in trials)
-                if agreeing >= _AGREEING and _unexplained(trials[0].misfit) < _LOST**2:
-                    break
-            if np.isfinite(trials[0].evidence):
-                return trials[0]
-        return None
-
-    def _started(self, misfit: Misfit, degree: int) -> Trial:
-        def reselect(local: Local, prior: Prior) -> Prior:
-            return select(self.space, local.parts, local.centre, prior, "full", degree)
-
-        position = self.space.position(misfit.unknowns)
-        trial = Trial(misfit.at(self.space.unknowns(position)), position, first_prior(self.space, degree))
-        descent = replace(self.descent, reselect=reselect if trial.prior.shrunk.any() else None)
-        if isinstance(paths := trial.misfit, PathMisfit) and not paths.seen.any(axis=0).all():
-            # Left to the evidence, the drift would stand in for the unmeasured states.
-            levels = paths.levels * np.maximum(1, 0.1 * paths.spreads / paths.precision)
-            trial = replace(trial, misfit=replace(paths, levels=levels, tunes_drift=False).settled())
-            trial = replace(descent, steps=8, tunes_noise=False).run(trial)
-            trial = _exact(replace(descent, tunes_noise=False), trial)
-        trial = descent.run(trial)
-        if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays and np.isfinite(trial.evidence):
-            # Drift can also hide a fast transient that the field could learn.
-            exact = descent.run(_exact(descent, trial))
-            return exact if _follows(exact, trial) else trial
-        return trial
-
     def selected(self, trial: Trial, top: int) -> Trial:
-        """With the likeliest terms up to degree `top`. Errors that persist count once, unless drift has them."""
+        """With the likeliest terms up to degree `top`. Errors that persist count once."""
         if not trial.prior.shrunk.any() or not (self.learning.prior or self.learning.sparse or top):
             return trial
         for attempt in range(3):
@@ -136,7 +91,7 @@ class Search:
             again = replace(self.descent, steps=30 if misfit.tunes_drift else 4).run(
                 replace(start, misfit=loose)
             )
-            again = again if misfit.tunes_drift else self.descent.run(_exact(self.descent, again))
+            again = again if misfit.tunes_drift else self.descent.run(made_exact(self.descent, again))
             return min(refitted, again, key=lambda trial: trial.evidence)
         return refitted
 
@@ -151,7 +106,7 @@ class Search:
     def _reselected(self, trial: Trial) -> Trial:
         assert isinstance(trial.misfit, PathMisfit)
         used = int(self.space.degrees[trial.prior.variances > 0].max(initial=0))
-        for degree in (self.top, used):
+        for degree in (self.space.top, used):
             size = trial.misfit.path.size * np.count_nonzero(self.space.degrees <= degree)
             if size < _LARGEST_DESIGN and np.isfinite(trial.evidence):
                 return self.selected(trial, degree)
@@ -163,11 +118,11 @@ class Search:
         if not isinstance(drifting, PathMisfit) or not drifting.drift.any():
             return trial
         self.progress("fitting exact solutions")
-        exact = _exact(self.descent, trial)
+        exact = made_exact(self.descent, trial)
         if not drifting.strays and exact.evidence < trial.evidence + 10:
             return exact
         # A weak term, such as slight damping, passes for drift until the drift is gone.
-        if _follows(exact := self._reselected(self.descent.run(exact)), trial):
+        if follows(exact := self._reselected(self.descent.run(exact)), trial):
             return exact
         if not drifting.strays:
             return trial
@@ -191,30 +146,6 @@ class Search:
             )
             trial = _better(descent.run(trial), trial)
         return trial, replace(descent, tunes_noise=False)
-
-
-def _exact(descent: Descent, trial: Trial) -> Trial:
-    """Takes the drift away by stages, with a few steps at each."""
-    while (
-        isinstance(misfit := trial.misfit, PathMisfit) and misfit.drift.any() and np.isfinite(trial.evidence)
-    ):
-        trial = replace(descent, steps=4).run(
-            replace(trial, misfit=replace(misfit, tunes_drift=False).tighter())
-        )
-    return trial
-
-
-def _unexplained(misfit: Misfit) -> float:
-    """The mean squared residual, as a share of the data's variance."""
-    sizes = misfit.spreads if isinstance(misfit, PathMisfit) else misfit.noise.sizes
-    return float(np.nanmean((misfit.residuals() / sizes) ** 2))
-
-
-def _follows(exact: Trial, drifting: Trial) -> bool:
-    """Whether the exact solutions keep near the data."""
-    before, after = _unexplained(drifting.misfit), _unexplained(exact.misfit)
-    allowed = _LOST_WITH_POLYS if drifting.prior.shrunk.any() else _LOST
-    return bool(np.isfinite(exact.evidence) and after - 1.5 * before < allowed**2)
 
 
 def _better(new: Trial, old: Trial) -> Trial:

@@ -47,6 +47,10 @@ class Space:
     def units(self) -> Floats:
         return self.basis[self.free, np.arange(len(self.free))]
 
+    @property
+    def top(self) -> int:
+        return int(self.degrees.max(initial=0))
+
     def unknowns(self, position: Floats) -> Floats:
         return self.origin + self.basis @ position
 
