@@ -25,7 +25,14 @@ from sosdsl.switched.exact import Refutation
 from sosdsl.switched.problem import Problem
 from sosdsl.switched.runtime import SwitchedSystem
 from sosdsl.switched.score import mean_r_squared
-from sosdsl.switched.steps import check_size, column_names, problem_of, skipped_steps, statement, tolerance_of
+from sosdsl.switched.steps import (
+    check_limits,
+    column_names,
+    problem_of,
+    skipped_steps,
+    statement,
+    tolerance_of,
+)
 from sosdsl.switched.system import Errors, learn_system, measure, module_source
 from sosdsl.switched.tree import Centre
 
@@ -215,7 +222,7 @@ class Refuted(Infeasible):
 
 def fit_switched(model: Model, data: Data, deadline: Deadline, solver: str | None = None) -> SwitchedFit:
     """Raises `Refuted` with a proof that there are no such matrices, or `Undecided` at the deadline."""
-    check_size(model)
+    check_limits(model)
     answer = decide(problem_of(model, data), statement(model).modes, deadline, _centre(model, solver))
     if isinstance(answer, NoneExist):
         raise Refuted(model, data, answer.refutation, answer.enough_tau)
@@ -223,7 +230,7 @@ def fit_switched(model: Model, data: Data, deadline: Deadline, solver: str | Non
 
 
 def describe_switched(model: Model, data: Data) -> str:
-    check_size(model)
+    check_limits(model)
     switched, tolerance = statement(model), tolerance_of(model)
     form = "affine" if switched.affine else "linear"
     modes = "the fewest modes" if switched.modes is None else claims.count_modes(switched.modes)

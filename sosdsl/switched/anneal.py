@@ -3,6 +3,7 @@
 import numpy as np
 
 from sosdsl.arrays import Floats
+from sosdsl.deadline import Deadline
 from sosdsl.switched.problem import Problem, whiten
 
 STEPS_PER_UNKNOWN = 8  # a good sample has this many steps for each column of each mode
@@ -12,7 +13,9 @@ _SOFTNESS = 0.1  # errors below this share of the mean count as alike
 _HARD_SWEEPS = 3
 
 
-def guess(sample: Problem, modes: int, starts: int, sweeps: int, rng: np.random.Generator) -> Floats:
+def guess(
+    sample: Problem, modes: int, starts: int, sweeps: int, rng: np.random.Generator, deadline: Deadline
+) -> Floats:
     """The matrices of the start that ends with the least squared error."""
     scale = sample.allowed + 1e-9 * np.abs(sample.y).max(axis=0)  # with tau 0, `allowed` can vanish
     x, y = sample.x / scale, sample.y / scale
@@ -26,6 +29,8 @@ def guess(sample: Problem, modes: int, starts: int, sweeps: int, rng: np.random.
     ridge = _RIDGE * count * np.eye(columns)
     shares = rng.random((starts, modes, count)) ** 4
     for sweep in range(sweeps + _HARD_SWEEPS):
+        if 0 < sweep < sweeps and deadline.remaining <= 0:
+            continue
         if sweep == sweeps:
             rest, products = y, _outer(y, x)
         weights = (shares / shares.sum(axis=1, keepdims=True)).reshape(-1, count)

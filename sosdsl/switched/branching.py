@@ -10,7 +10,7 @@ from sosdsl.arrays import Floats, Indices
 from sosdsl.switched.projection import EMPTY, FEASIBLE, STALLED, Pool, Sets, error_of, project
 
 PAUSED, EXPLAINED, REFUTED, TOO_DEEP = range(STALLED + 1, STALLED + 5)
-DEPTH, DEEPEST, NODES, TERMS = range(4)  # the places in `Tree.counters`
+DEPTH, DEEPEST, EXPANDED, NODES, TERMS = range(5)  # the places in `Tree.counters`
 
 
 class Tree(NamedTuple):
@@ -38,6 +38,7 @@ def advance(pool: Pool, sets: Sets, tree: Tree, nodes: int) -> int:
     counters = tree.counters
     for _ in range(nodes):
         depth = counters[DEPTH]
+        counters[EXPANDED] += 1
         if depth + 1 == len(tree.step):
             return TOO_DEEP
         if not _branch(pool, tree, depth):

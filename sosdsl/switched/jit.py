@@ -34,10 +34,6 @@ class WorkLimit(Deadline):
         return super().remaining + self._offset + _compiling
 
 
-def is_compiled() -> bool:
-    return not inspect.isfunction(branching.advance)
-
-
 def compile_kernel() -> None:
     compiled = _dispatchers()
     for module in _MODULES:

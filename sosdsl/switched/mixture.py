@@ -8,7 +8,7 @@ import numpy as np
 from sosdsl.arrays import Floats
 from sosdsl.switched.problem import Problem
 
-_SETTLED = 0.02  # a sweep that moves the entries by this share of their variance is the last
+_SETTLED = 0.02  # sweeps end when the next would move the entries by this share of their variance
 _GROWTHS = 6
 
 
@@ -42,7 +42,9 @@ def converge(problem: Problem, mixture: Mixture, sweeps: int, learn_growth: bool
         swept = _sweep(problem, mixture, learn_growth)
         better = swept.mixture
         steady = better.growth == mixture.growth and np.abs(better.levels / mixture.levels - 1).max() < 0.05
-        if swept.moved < _SETTLED and steady:
+        # Where steps are rarely shared, one sweep is all but exact least squares.
+        left = min(1.0, 3 * (1 - swept.certainty.min())) if mixture.power == 2 else 1.0
+        if swept.moved * left**2 < _SETTLED and steady:
             break
         change = better.matrices - mixture.matrices
         if earlier is not None and steady:

@@ -9,12 +9,13 @@ from sosdsl.arrays import Floats
 from sosdsl.switched.mixture import Mixture, Sweep, converge, nearest_noise
 from sosdsl.switched.problem import Problem, largest, whiten
 
-_SAMPLE = 1500  # choices are made on about this many steps
+_SAMPLE, _LARGE_SAMPLE = 1500, 10_000  # choices are made on about this many steps, or if need be this many
 _SWEEPS, _FINAL_SWEEPS = 30, 10
 _HEAVY_TAILED = 6.0  # the mean fourth power of the standardised residuals; a Gaussian's is 3
 _CLEARLY_BETTER = 25.0  # in squared deviations
 _REDISTRICTINGS = 6
 _MOST_SPLIT_ENTRIES = 256  # a split takes the eigenvectors of a matrix of this size
+_CONFUSED = 0.52  # two equal modes are each half sure of their steps
 _DISTINCT = 0.9  # a mode that is less sure of its steps overlaps another
 
 
@@ -24,23 +25,30 @@ def polish(problem: Problem, matrices: Floats) -> Floats:
     if len(matrices) > 1 and _kurtosis(part, best.mixture) > _HEAVY_TAILED:
         best = _redistrict(part, best)
     if len(matrices) > 1 and best.certainty.min() < _DISTINCT:
-        best = _separate(part, best)
+        best = _flatten(part, _separate(part, _sharpen(part, best)))
+    if part.count < problem.count and best.certainty.min() < _CONFUSED:
+        part = sample(problem, _LARGE_SAMPLE)
+        best = _separate(part, converge(part, best.mixture, _SWEEPS))
     if part.count < problem.count:
         best = converge(problem, best.mixture, _FINAL_SWEEPS)
     return best.mixture.matrices
 
 
-def sample(problem: Problem) -> Problem:
+def sample(problem: Problem, size: int = _SAMPLE) -> Problem:
     """Random steps and the largest; choosing by x alone biases nothing."""
-    if problem.count < 2 * _SAMPLE:
+    if problem.count < 2 * size:
         return problem
-    drawn = np.random.default_rng(0).choice(problem.count, _SAMPLE, replace=False)
-    return problem.take(np.union1d(drawn, largest(problem.squares, _SAMPLE // 4)))
+    drawn = np.random.default_rng(0).choice(problem.count, size, replace=False)
+    return problem.take(np.union1d(drawn, largest(problem.squares, size // 4)))
 
 
 def _settle(part: Problem, matrices: Floats) -> Sweep:
-    best = converge(part, nearest_noise(part, matrices), _SWEEPS, learn_growth=True)
-    if best.mixture.growth:  # large steps that are given little weight fit badly, which looks like growth
+    return _flatten(part, converge(part, nearest_noise(part, matrices), _SWEEPS, learn_growth=True))
+
+
+def _flatten(part: Problem, best: Sweep) -> Sweep:
+    """Tries noise that does not grow with x, since matrices that are a little off look like such growth."""
+    if best.mixture.growth:
         flat = converge(part, replace(best.mixture, growth=0.0), _SWEEPS)
         if flat.likelihood + np.log(part.count) / 2 > best.likelihood:
             return flat
@@ -88,17 +96,23 @@ def _redistrict(part: Problem, best: Sweep) -> Sweep:
     return best
 
 
-def _separate(part: Problem, best: Sweep) -> Sweep:
-    """Where modes overlap, one may be spare while another covers two; and the noise's edge helps."""
-    for _ in range(len(best.certainty) - 1 if best.mixture.matrices[0].size <= _MOST_SPLIT_ENTRIES else 0):
-        split = _split(part, best)
-        if split is None or (tried := converge(part, split, _SWEEPS)).likelihood < best.likelihood + 1:
+def _sharpen(part: Problem, best: Sweep) -> Sweep:
+    """If the noise has an edge, that tells overlapping modes apart far better than a Gaussian can."""
+    for power in (4, 8):
+        tried = converge(part, replace(best.mixture, power=power, levels=best.mixture.levels * 1.2), _SWEEPS)
+        if not tried.likelihood > best.likelihood + np.log(part.count):
             break
         best = tried
-    for power in (4, 8):
-        wider = replace(best.mixture, power=power, levels=best.mixture.levels * 1.2)
-        tried = converge(part, wider, _SWEEPS)
-        if not tried.likelihood > best.likelihood + np.log(part.count):
+    return best
+
+
+def _separate(part: Problem, best: Sweep) -> Sweep:
+    """Where modes overlap, one may be spare while another covers two."""
+    if best.mixture.matrices[0].size > _MOST_SPLIT_ENTRIES:
+        return best
+    for _ in range(len(best.certainty) - 1):
+        split = _split(part, best)
+        if split is None or not (tried := converge(part, split, _SWEEPS)).likelihood > best.likelihood:
             break
         best = tried
     return best

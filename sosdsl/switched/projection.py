@@ -12,7 +12,7 @@ LINF, L1, L2 = 0, 1, 2
 FEASIBLE, EMPTY, STALLED = range(3)
 
 _DEPENDENT = 1e-24  # a normal with less than this share of its square outside the active span is inside it
-_CUTS_PER_UNKNOWN = 200  # the projection ends in theory; this ends it when rounding makes it cycle
+_MOST_CUTS = 5000  # the projection ends in theory; this ends it when it crawls, or rounding makes it cycle
 
 
 class Pool(NamedTuple):
@@ -65,7 +65,7 @@ def project(pool: Pool, sets: Sets, level: int, block: int, members: Indices, co
     After EMPTY, the active cuts' multipliers are a Farkas combination.
     """
     points, rows = sets.point[level], sets.direction.shape[3]
-    for _ in range(_CUTS_PER_UNKNOWN * points.shape[1]):
+    for _ in range(_MOST_CUTS):
         worst, excess = members[0], 0.0
         for member in range(count):
             k = members[member]

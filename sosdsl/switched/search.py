@@ -10,7 +10,8 @@ from sosdsl.arrays import Floats, Indices
 from sosdsl.deadline import Deadline
 from sosdsl.switched import anneal
 from sosdsl.switched.exact import Refutation, flaw, unexplained, within_bound
-from sosdsl.switched.polish import polish
+from sosdsl.switched.mixture import converge, nearest_noise
+from sosdsl.switched.polish import polish, sample
 from sosdsl.switched.problem import Problem, largest
 from sosdsl.switched.repair import repair
 from sosdsl.switched.tree import Centre, explore
@@ -20,7 +21,7 @@ _NODES_PER_GUESS = 1500  # which take about as long
 _POOL = 64  # steps that a tree starts with
 _LARGE = 2000  # pools come from this many of the largest steps
 _ANCHORS = 24
-_NEAR_MISS = 10.0  # matrices within this many times the usual allowed error are worth polishing
+_NEAR_MISS = 10.0  # matrices within this many times the usual allowed error are worth refitting
 _WORTH_REPAIR = 2.0  # a guess is repaired if most steps are within this many times their allowed error
 
 
@@ -28,7 +29,6 @@ _WORTH_REPAIR = 2.0  # a guess is repaired if most steps are within this many ti
 class Witness:
     matrices: Floats  # (modes, states, columns), the most used first
     modes: Indices  # the best mode of each step
-    errors: Floats  # its error there
 
 
 class Search:
@@ -54,7 +54,8 @@ class Search:
         if np.isinf(tau):
             self._weigh(matrices)
         elif tau < _NEAR_MISS * np.median(self.problem.allowed):
-            self._weigh(polish(self.problem, matrices))
+            part = sample(self.problem)
+            self._weigh(converge(part, nearest_noise(part, matrices), sweeps=3).mixture.matrices)
         return self._closest[0]
 
     @property
@@ -73,13 +74,14 @@ class Search:
 
     def _guess(self, turn: int) -> Witness | None:
         size, problem = self._sample_size << min(turn % 4, turn // 4), self.problem
+        size = min(size, max(self._sample_size, _LARGE))
         # Large steps tell the modes apart best, but a mode may rule only near the origin.
         source = np.arange(problem.count) if turn % 3 == 2 else self._larger_half
         drawn = self._rng.choice(source, min(size, len(source)), replace=False)
-        sample = problem.take(np.union1d(drawn, self._hard))
+        part = problem.take(np.union1d(drawn, self._hard))
         starts = 1 if self.modes == 1 else 4 if turn == 0 else 8
         sweeps = 0 if self.modes == 1 else 6 + (self.modes * len(problem.x)) // 2 + 2 * min(turn, 8)
-        matrices = anneal.guess(sample, self.modes, starts, sweeps, self._rng)
+        matrices = anneal.guess(part, self.modes, starts, sweeps, self._rng, self.deadline)
         witness, strain = self._try(matrices, patient=turn > 0)
         self._hard = largest(strain, size // 8)
         return witness
@@ -95,22 +97,24 @@ class Search:
         return clipped, errors / problem.allowed
 
     def _try(self, matrices: Floats, patient: bool) -> tuple[Witness | None, Floats]:
-        problem, (clipped, strain) = self.problem, self._weigh(matrices)
-        found: Floats | None = clipped
-        if strain.max() > 1:
-            worth = np.mean(strain > _WORTH_REPAIR) <= (0.05 if patient else 0.0)
-            found = repair(problem, matrices, matrices, self.deadline) if worth else None
-        return None if found is None else self._finish(found), strain
+        clipped, strain = self._weigh(matrices)
+        if np.mean(strain > _WORTH_REPAIR) > (0.05 if patient else 0.0):
+            return None, strain
+        if strain.max() <= 1:
+            return self._finish(clipped), strain
+        # Polishing usually mends a near miss too, and is needed in any case.
+        witness = None if patient else checked(self.problem, polish(self.problem, clipped))
+        if witness is None and (found := repair(self.problem, matrices, matrices, self.deadline)) is not None:
+            witness = self._finish(found)
+        return witness, strain
 
     def _finish(self, found: Floats) -> Witness | None:
         """The first of these to pass the exact check: polished, repaired in two ways, and as found."""
         polished = polish(self.problem, found)
         witness = checked(self.problem, polished)
         for start in (polished, found):
-            if (
-                witness is None
-                and (repaired := repair(self.problem, polished, start, self.deadline)) is not None
-            ):
+            repaired = None if witness else repair(self.problem, polished, start, self.deadline)
+            if repaired is not None:
                 witness = checked(self.problem, repaired)
         return witness or checked(self.problem, found)
 
@@ -153,6 +157,8 @@ def checked(problem: Problem, matrices: Floats) -> Witness | None:
     errors = problem.errors(matrices)
     if len(unexplained(problem, matrices, errors)):
         return None
-    modes = errors.argmin(axis=0)
+    modes, least = np.zeros(problem.count, np.intp), errors.min(axis=0)
+    for mode in range(1, len(matrices)):  # far faster than argmin across rows
+        modes = np.maximum(modes, mode * (errors[mode] == least))
     order = np.argsort(-np.bincount(modes, minlength=len(matrices)), kind="stable")
-    return Witness(matrices[order], np.argsort(order)[modes], errors.min(axis=0))
+    return Witness(matrices[order], np.argsort(order)[modes])

@@ -3,7 +3,6 @@
 from fractions import Fraction
 
 import numpy as np
-import sympy as sp
 
 from sosdsl.data.runs import Data
 from sosdsl.errors import Error
@@ -15,7 +14,7 @@ MOST_COLUMNS = 500  # of all matrices together
 _MOST_MATRIX_COLUMNS = 64
 _MOST_COUPLED_ENTRIES = 400  # of one matrix, in the norms that couple its rows
 _MOST_ELLIPSOID_ENTRIES = 16
-_LARGEST_VALUE = 1e50  # so that fourth powers do not overflow
+_LARGEST_VALUE, _LARGEST_SETTING = 1e50, 1e30  # so that products of their squares do not overflow
 
 
 def statement(model: Model) -> Switched:
@@ -27,7 +26,7 @@ def statement(model: Model) -> Switched:
 def tolerance_of(model: Model) -> Tolerance:
     switched = statement(model)
     numbers = (switched.tau, switched.eps, switched.gap, switched.bound)
-    tau, eps, gap, bound = (Fraction(*map(int, sp.fraction(number))) for number in numbers)
+    tau, eps, gap, bound = (Fraction(int(number.p), int(number.q)) for number in numbers)
     return Tolerance(tau, eps, gap, bound, switched.norm)
 
 
@@ -35,7 +34,7 @@ def column_names(model: Model) -> list[str]:
     return [variable.name for variable in model.variables] + ["1"] * statement(model).affine
 
 
-def check_size(model: Model) -> None:
+def check_limits(model: Model) -> None:
     switched, columns = statement(model), len(column_names(model))
     coupled = columns * (1 if switched.norm == "linf" else len(model.states))
     limits = {
@@ -47,25 +46,30 @@ def check_size(model: Model) -> None:
     for what, (size, limit) in limits.items():
         if size > limit:
             raise Error(f"this model has {size:,} {what}; the limit is {limit}", switched.span)
+    for name in ("tau", "eps", "gap", "bound"):
+        value = getattr(switched, name)
+        if value and not 1 / _LARGEST_SETTING <= value <= _LARGEST_SETTING:
+            raise Error(
+                f"`{name}` must be from {1 / _LARGEST_SETTING:g} to {_LARGEST_SETTING:g}", switched.span
+            )
 
 
 def problem_of(model: Model, data: Data) -> Problem:
     """A step is a row and its `x'` columns, or else two consecutive rows of a run, with nothing missing."""
     if not data.runs:
         raise Error("a switched model needs data: add a `data` line, or give a table", statement(model).span)
-    states = np.concatenate([run.states for run in data.runs])
-    inputs = np.concatenate([run.inputs for run in data.runs])
-    ends = np.cumsum([len(run.states) for run in data.runs])
-    following = np.roll(states, -1, axis=0)
-    following[ends - 1] = np.nan
+    pieces = [run.states for run in data.runs]
+    ends, (states, columns) = np.cumsum(list(map(len, pieces))), (len(model.states), len(column_names(model)))
+    table = np.empty((columns + states, ends[-1]))  # each row of the data, over what follows it
+    table[:states], table[states:columns] = np.concatenate(pieces).T, 1.0
+    if model.inputs:
+        table[states : len(model.variables)] = np.concatenate([run.inputs for run in data.runs]).T
+    table[columns:, :-1] = table[:states, 1:]
+    table[columns:, ends - 1] = np.nan
     for run, end in zip(data.runs, ends.tolist(), strict=True):
         if run.rates is not None:
-            given = ~np.isnan(run.rates)
-            following[end - len(run.rates) : end][given] = run.rates[given]
-    table = np.concatenate(
-        [states.T, inputs.T, np.ones((int(statement(model).affine), len(states))), following.T]
-    )
-    table = np.ascontiguousarray(table).compress(~np.isnan(table).any(axis=0), axis=1)
+            np.copyto(table[columns:, end - len(run.rates) : end], run.rates.T, where=~np.isnan(run.rates.T))
+    table = table.compress(~np.isnan(table).any(axis=0), axis=1)
     if not table.size:
         raise Error(
             "the data hold no step: that takes two consecutive rows of a run, or a row and its x' columns, "
@@ -73,7 +77,7 @@ def problem_of(model: Model, data: Data) -> Problem:
         )
     if max(table.max(), -table.min()) > _LARGEST_VALUE:
         raise Error(f"the data hold values beyond {_LARGEST_VALUE:g}; use larger units, or shorter runs")
-    return Problem(table[: -len(model.states)], table[-len(model.states) :], tolerance_of(model))
+    return Problem(table[:columns], table[columns:], tolerance_of(model))
 
 
 def skipped_steps(data: Data, count: int) -> int:

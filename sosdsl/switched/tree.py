@@ -1,5 +1,7 @@
 """The tree search of Berger and others on some of the steps: matrices that explain them, or a refutation."""
 
+import functools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,7 +19,7 @@ Centre = Callable[[Problem], Floats | None]  # a matrix inside the set that some
 
 MOST_MULTIPLIERS = 2_000_000  # a longer refutation takes too long to check and too much room to save
 
-_NODES_BETWEEN_CLOCKS = 256
+_SECONDS_BETWEEN_CLOCKS = 0.02
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,13 @@ def explore(
     pool, scale = constraints(part, shrink=1 - MARGIN)
     (_, columns), states = pool.x.shape, len(part.y)
     levels = min(part.count, modes * (2 * columns + 8)) + 2
+    recentre = functools.partial(_recentre, part, centre) if centre else None
     status, spent = branching.TOO_DEEP, 0
     while status == branching.TOO_DEEP:
         sets = empty_sets(pool, levels)
         tree = _root(pool, sets, modes, budget)
-        status, levels = branching.PAUSED, 2 * levels
-        while status == branching.PAUSED and spent < budget and deadline.remaining > 0:
-            nodes = 1 if centre else _NODES_BETWEEN_CLOCKS if jit.is_compiled() else 8
-            status = jit.run(branching.advance, pool, sets, tree, nodes)
-            spent += nodes
-            if centre and status == branching.PAUSED:
-                _recentre(part, tree, centre)
+        status, levels = _advance(pool, sets, tree, budget, deadline, recentre), 2 * levels
+        spent += int(tree.counters[branching.EXPANDED])
     depth = int(tree.counters[branching.DEEPEST])
     if status == branching.EXPLAINED:
         candidates = tree.candidate[tree.level[tree.counters[branching.DEPTH]]]
@@ -76,17 +74,40 @@ def explore(
     return Outcome(spent, depth, refutation=refutation)
 
 
+def _advance(
+    pool: Pool,
+    sets: Sets,
+    tree: branching.Tree,
+    budget: int,
+    deadline: Deadline,
+    recentre: Callable[[branching.Tree], None] | None,
+) -> int:
+    """Runs in stretches, since a node takes from a microsecond to a second."""
+    status, stretch = branching.PAUSED, 1
+    while status == branching.PAUSED and deadline.remaining > 0:
+        nodes, start = min(stretch, budget - int(tree.counters[branching.EXPANDED])), time.monotonic()
+        if nodes <= 0:
+            break
+        status = jit.run(branching.advance, pool, sets, tree, nodes)
+        if recentre is None:
+            quick = time.monotonic() - start < _SECONDS_BETWEEN_CLOCKS
+            stretch = 2 * stretch if quick else max(1, stretch // 4)
+        elif status == branching.PAUSED:
+            recentre(tree)
+    return status
+
+
 def _root(pool: Pool, sets: Sets, modes: int, budget: int) -> branching.Tree:
     (count, columns), states = pool.x.shape, pool.y.shape[1]
     levels, _, cuts, rows = sets.direction.shape
-    leaves = (budget + _NODES_BETWEEN_CLOCKS) * modes
+    leaves = budget * modes
     room = min(leaves * cuts, MOST_MULTIPLIERS // rows)
     belief = np.empty((levels, columns + states + 2, count))
     belief[0, :columns], belief[0, columns:-2] = pool.bound * pool.x.T, pool.y.T
     belief[0, -1] = (belief[0, :columns] ** 2).sum(axis=0) + pool.met**2
     belief[0, -2] = belief[0, -1] / (belief[0, -1] + (pool.y**2).max(axis=1))
     return branching.Tree(
-        counters=np.zeros(4, np.intp),
+        counters=np.zeros(5, np.intp),
         step=np.zeros(levels, np.intp),
         order=np.zeros((levels, modes), np.intp),
         children=np.zeros(levels, np.intp),
@@ -104,7 +125,7 @@ def _root(pool: Pool, sets: Sets, modes: int, budget: int) -> branching.Tree:
     )
 
 
-def _recentre(part: Problem, tree: branching.Tree, centre: Centre) -> None:
+def _recentre(part: Problem, centre: Centre, tree: branching.Tree) -> None:
     depth = tree.counters[branching.DEPTH]
     taken = tree.order[np.arange(depth), tree.tried[:depth] - 1]
     members = tree.step[:depth][taken == taken[-1]] - len(part.x)

@@ -63,9 +63,9 @@ def test_auto_finds_the_planted_modes_and_refutes_one_fewer(planted, fit):
     assert json.loads(json.dumps(fit.summary()))["matrices"] == fit.matrices.tolist()
 
 
-def test_auto_says_when_one_fewer_was_only_not_found(table, monkeypatch):
-    monkeypatch.setattr("sosdsl.switched.tree.MOST_MULTIPLIERS", 6)
-    fit = model("modes: auto").fit(table, time_limit=2)
+def test_auto_says_when_one_fewer_was_only_not_found(monkeypatch):
+    monkeypatch.setattr("sosdsl.switched.tree.MOST_MULTIPLIERS", 1)
+    fit = model("modes: auto", "x").fit({"x": [1, 2, 3, 4], "x'": [1, 2, -3, -4]}, time_limit=1)
     assert not fit.fewest
     assert "not refuted" in str(fit)
 
@@ -173,6 +173,8 @@ def test_bad_input_is_named(table):
         model().fit()
     with pytest.raises(sosdsl.Error, match="no step"):
         model().fit({**table, "run": np.arange(330)})
+    with pytest.raises(sosdsl.Error, match="`bound` must be from"):
+        model("modes: 3, bound: 1e200").fit(table)
     with pytest.raises(sosdsl.Error, match="the limit is 500"):
         model("modes: 60", "x[1..9]").fit({f"x{k}": [0, 1] for k in range(1, 10)})
 

@@ -16,7 +16,7 @@ from scipy.optimize import linprog
 from models.switched.planted import plant
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Undecided
-from sosdsl.switched import tree
+from sosdsl.switched import jit, tree
 from sosdsl.switched.decide import Found, NoneExist, decide
 from sosdsl.switched.ellipsoid import EllipsoidCentres
 from sosdsl.switched.exact import Refutation, flaw, unexplained
@@ -25,6 +25,12 @@ from sosdsl.switched.problem import Problem, Tolerance
 NORMS = {"linf": np.inf, "l1": 1, "l2": 2}
 each_norm = pytest.mark.parametrize("norm", NORMS)
 seeds = st.integers(0, 2**32)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled():
+    """The same loops run interpreted in the test of a small fit's start-up."""
+    jit.compile_kernel()
 
 
 def tolerance(norm="linf", tau="0.05", eps="0.05", gap="0.02", bound="2"):
@@ -253,6 +259,15 @@ def test_the_suggested_tau_fits(modes, tau):
     loose = replace(problem, tolerance=replace(problem.tolerance, tau=Fraction(str(enough))))
     assert explains(loose, decide(loose, modes, Deadline(), None).witness.matrices)
     assert modes == 2 or enough < 0.06
+
+
+@pytest.mark.parametrize(("states", "modes"), [(2, 4), (4, 3), (6, 3), (8, 5)])
+def test_one_mode_too_few_is_refuted_by_a_few_of_many_steps(states, modes):
+    problem = planted_problem(states, modes, 10_000, seed=3)[1]
+    proof = decide(problem, modes - 1, Deadline(), None).refutation
+    assert flaw(proof) is None
+    assert np.array_equal(proof.problem.y, problem.y[:, proof.places])
+    assert proof.problem.count < 100
 
 
 def test_a_mode_of_a_few_small_steps_is_found():
