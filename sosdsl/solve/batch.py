@@ -28,6 +28,8 @@ class Batch:
     misses: Floats  # (parts, groups, width + 1)
     linear: Floats
     metric: Floats  # weights of u² in the norm that is kept moderate where the optimum is not unique
+    room: Floats  # how large that norm may grow before anything holds it back
+    first_fit: Floats  # a u that fits the objective's rows, whatever the constraints say
     unwhiten: Floats  # (parts, groups, width, width): from u to z; zero along what nothing determines
     row_scales: Floats  # what each row was divided by
 

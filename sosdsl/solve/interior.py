@@ -11,7 +11,7 @@ import numpy as np
 
 from sosdsl.arrays import Floats
 from sosdsl.solve.batch import Batch
-from sosdsl.solve.dense import Root, diagonals, norms
+from sosdsl.solve.dense import norms
 from sosdsl.solve.gram import GramMap
 from sosdsl.solve.newton import Newton, Step
 from sosdsl.solve.progress import EXACT, Outcome, Progress, Reading
@@ -20,7 +20,6 @@ from sosdsl.solve.scaling import Scaling
 _MOST_ITERATIONS = 120
 _MOST_REFINEMENTS = 4
 _ALWAYS_CAREFUL = 1e5  # operations below which QR costs no more than Cholesky
-_DAMPING = 1e-2  # of the least-squares fit that the path starts from
 _START_SIZE, _START_GAP = 3, 30  # the first x beside that fit's rows, and the first gap beside its misfit
 _LASTING_RIDGE = 1e-12  # times the objective's value and ‖u‖²: ends the chase of gains at absurd coefficients
 
@@ -42,22 +41,19 @@ def solve_batch(batch: Batch, tolerance: float, check: Callable[[], None]) -> li
     ]
 
 
-def _start(batch: Batch, linear: bool) -> tuple[Floats, Floats, Floats]:
-    """A first u, the diagonals of a first x, and the product XS that goes with them."""
+def _start(batch: Batch) -> tuple[Floats, Floats]:
+    """The diagonals of a first x, of the size of the first fit's rows, and the product XS to go with it."""
     layout = batch.layout
-    unknowns: Floats = np.zeros(batch.linear.shape)
-    gap = np.ones(len(unknowns))
-    if not linear:
-        data, gradient = batch.objective(unknowns)
-        damped = batch.hessian.copy()
-        diagonals(damped)[...] += _DAMPING / max(1, unknowns.shape[1]) * batch.by_group(batch.metric)
-        root = Root(damped, factored=False)
-        unknowns = -root.divide(root.divide(gradient, transposed=True), transposed=False)
-        gap = _START_GAP * (batch.objective(unknowns)[0] + 1e-6 * data + 1e-10)
-    rows = (batch.times(unknowns) + batch.offset)[:, : layout.height - layout.absolutes]
-    x = np.maximum(norms(rows) / math.sqrt(max(rows.shape[1], 1)), 1e-2)[:, None] * layout.spread
-    x[:, layout.inequalities : layout.slacks] = 1 / layout.degree
-    return unknowns, _START_SIZE * x, gap[:, None] / layout.degree
+    rows = batch.times(batch.first_fit) + batch.offset
+    fixed, misses = np.split(rows, [layout.height - layout.absolutes], axis=1)
+    x = _START_SIZE * np.maximum(norms(fixed) / math.sqrt(fixed.shape[1] or 1), 1e-2)[:, None] * layout.spread
+    value = batch.objective(batch.first_fit)[0] + 1e-6 * batch.objective(0 * batch.first_fit)[0] + 1e-10
+    gap = _START_GAP * value + batch.linear.any()  # a bound's multipliers add up to one
+    if layout.absolutes:
+        margin = 2 * abs(misses).mean(axis=1, keepdims=True) + 1e-4 / layout.absolutes
+        x[:, layout.inequalities : layout.slacks] = np.maximum(np.hstack([misses, -misses]), 0) + margin
+        gap += 2 * layout.degree * margin[:, 0]
+    return x, gap[:, None] / layout.degree
 
 
 class _Path:
@@ -66,12 +62,12 @@ class _Path:
         tiny = bool(self.layout.merged) or not self.layout.points
         self.careful = tiny and batch.local[0].size * batch.local.shape[2] < _ALWAYS_CAREFUL
         linear = bool(self.layout.absolutes or batch.linear.any())
-        self.unknowns, x, product = _start(batch, linear)
+        self.unknowns, (x, product) = batch.first_fit, _start(batch)
         centre, unit = np.sqrt(product), self.layout.unit
         self.scaling = Scaling(self.layout, np.sqrt(x / centre) * unit, centre * unit)
         self.multipliers = np.zeros(batch.offset.shape)
         self.unexplained = (product / x).max(axis=1)  # the part of S that is not yet 𝒜ᵀy + cost
-        self.room, self.least_gap = np.ones(len(x)), np.full(len(x), math.inf)
+        self.room, self.least_gap = batch.room, np.full(len(x), math.inf)
         self.parts = [
             Progress(tolerance, 1.0, power=1) if linear else Progress(tolerance, _data_size(*pair), power=2)
             for pair in zip(batch.squares, batch.misses, strict=True)

@@ -45,7 +45,7 @@ class Part:
         alone = self.links and int(self.columns[0]) + 1
         return (len(self.columns), alone, self.links, *heights, *cones)
 
-    @property
+    @cached_property
     def operations(self) -> float:
         sizes = [
             (

@@ -13,14 +13,15 @@ from sosdsl.solve import stock
 from sosdsl.solve.batch import Batch
 from sosdsl.solve.formulation import GramProblem
 from sosdsl.solve.layout import Layout
-from sosdsl.solve.parts import Part, find_groups, split
+from sosdsl.solve.parts import Part, find_groups, height, split
 from sosdsl.solve.program import Objective, Program, Solution, Status
 from sosdsl.solve.progress import Outcome
 from sosdsl.solve.standard import layout_of, least_squares, recover, standardise
 from sosdsl.solve.workers import cores, one_blas_thread, run_all
 
 OWN_NAME = "sosdsl"
-DEFAULT_TOLERANCE = 1e-6
+_TOLERANCE, _LARGE_TOLERANCE = 1e-6, 1e-3
+_LARGE_OPERATIONS = 5e6  # for one iteration on one part
 _THREADED_OPERATIONS = 3e7  # for one iteration; below this, threads only wait for the GIL
 _BATCH_OPERATIONS = 1e8  # above this, a batch outgrows the cache and its calls already cost little
 
@@ -41,8 +42,8 @@ class Solver:
         self.program, self.name, self.deadline = program, name or OWN_NAME, deadline
         self._layouts: dict[tuple[object, ...], Layout] = {}
 
-    def minimise(self, objective: Objective, tolerance: float = DEFAULT_TOLERANCE) -> Solution:
-        """Stops when each independent part is within `tolerance` of its optimum, relative to its value."""
+    def minimise(self, objective: Objective, tolerance: float | None = None) -> Solution:
+        """Each independent part ends within `tolerance` of its optimum, relative to its value."""
         self.deadline.check()
         unknowns = np.zeros(self.program.size)
         factors: list[tuple[Floats, ...]] = [()] * len(self.program.identities)
@@ -54,7 +55,8 @@ class Solver:
                     unknowns[part.columns] = least_squares(part, check)
                 return
             batch = standardise(parts, self._layout(parts[0]), check)
-            for index, outcome in enumerate(self._solve(batch, tolerance, check)):
+            gap = tolerance or min(map(_default_tolerance, parts))
+            for index, outcome in enumerate(self._solve(batch, gap, check)):
                 part = parts[index]
                 statuses.add(outcome.status)
                 unknowns[part.columns] = recover(part, batch.unwhiten[index], outcome.unknowns)
@@ -92,6 +94,17 @@ class Solver:
                 second = stock.solve_with("cvxopt", batch.only(index), tolerance, self.deadline)
                 outcomes[index] = outcome if second.status == "stalled" else second
         return outcomes
+
+
+def _default_tolerance(part: Part) -> float:
+    """The last digits take a third of a large solve, and mean nothing beside the noise.
+
+    Noise moves a fit by about unknowns/rows of its sum of squares, so a large one stops far inside that.
+    """
+    if part.operations < _LARGE_OPERATIONS:
+        return _TOLERANCE
+    rows = height(part.squares + part.absolute + part.largest)
+    return max(_TOLERANCE, _LARGE_TOLERANCE * min(1, 3 * len(part.columns) / max(rows, 1)))
 
 
 def _plan(parts: list[Part]) -> tuple[list[list[Part]], int]:

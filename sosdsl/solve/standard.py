@@ -7,13 +7,15 @@ import numpy as np
 from sosdsl.arrays import Floats, Indices
 from sosdsl.solve import lapack
 from sosdsl.solve.batch import Batch
-from sosdsl.solve.dense import compress, norms, times, triangle, upper_mask
+from sosdsl.solve.dense import Root, compress, diagonals, norms, times, triangle, upper_mask
 from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, height
 from sosdsl.solve.program import Affine
 
 _RANK_CUT = 1e-13  # directions this much weaker than the strongest are rounding, and stay zero
 _CHOLESKY_CONDITION = 1e5  # up to here, a Gram matrix has enough digits to whiten with
+_DAMPING = 5e-3  # of the first fit
+_SOME_ROOM, _AMPLE_ROOM = 30.0, 1e3  # where the objective determines all that it mentions, and all
 _MODERATE = 30  # the size of coefficient that is as unremarkable as a value of order one
 
 
@@ -96,12 +98,12 @@ def _standardise(part: Part, check: Callable[[], None]) -> tuple[Indices, tuple[
     places = _Places(part)
     count, width = len(places.groups), places.width
     values = [identity.values for _, identity in part.identities]
-    constraints = values[part.links :] + part.nonnegative
-    pieces = constraints + part.largest + part.largest + part.absolute
+    fixed_pieces = values[part.links :] + part.nonnegative
+    pieces = fixed_pieces + part.largest + part.largest + part.absolute
     owners = np.repeat([places.owner(piece) for piece in pieces], [len(piece.offset) for piece in pieces])
     links = _gather(values[: part.links], places.in_all, count * width)
     local = _gather(pieces, places.in_group, width)
-    fixed, bounded = height(constraints), height(part.largest)
+    fixed, bounded = height(fixed_pieces), height(part.largest)
     row_scales = np.concatenate(
         [_normalise(links, values[: part.links]), _normalise(local[:fixed], values[part.links :])]
     )
@@ -115,32 +117,62 @@ def _standardise(part: Part, check: Callable[[], None]) -> tuple[Indices, tuple[
     local[fixed:] /= scale
     local[fixed : fixed + bounded] *= -1
 
-    unwhiten = np.zeros((count, width, width))
+    unwhiten, first_fit, rooms = np.zeros((count, width, width)), np.zeros((count, width)), []
     matrix, linked = np.empty((len(local), width)), np.empty((count, width, len(links)))
     for group, columns in enumerate(places.groups):
         check()
         used = len(columns)
-        rows = slice(None) if count == 1 else owners == group
-        own, link = local[rows, :used], links[:, group * width : group * width + used]
+        own = local if count == 1 else local[owners == group]
+        link = links[:, group * width : group * width + used]
         constrained = np.count_nonzero(owners[:fixed] == group)
-        change = _whitening([own[:constrained], own[constrained:], link, squares[group, :, :used]])
-        unwhiten[group, :used, :used] = change
-        matrix[rows], linked[group] = own @ unwhiten[group, :used], (link @ unwhiten[group, :used]).T
+        kinds = [own[:constrained, :used], own[constrained:, :used], link, squares[group, :, :used]]
+        change = unwhiten[group, :used]
+        change[:, :used] = _whitening(kinds)
+        matrix[slice(None) if count == 1 else owners == group] = own[:, :used] @ change
+        linked[group] = (link @ change).T
+        fitted = [own[constrained:], squares[group]]
+        first_fit[group, :used], room = _first_fit(fitted, change[:, :used])
+        rooms.append(room)
     linear = np.zeros(count * width)
     if bounded:  # one more unknown bounds each |row|, and is minimised
-        matrix[fixed : fixed + 2 * bounded, -1] = linear[-1] = 1
-    metric = 1 + (unwhiten**2).sum(axis=1).ravel() / _MODERATE**2
+        rows = slice(fixed, fixed + 2 * bounded)
+        matrix[rows, -1] = linear[-1] = 1
+        first_fit[0, -1] = abs(matrix[rows] @ first_fit[0] + local[rows, -1]).max() + 1e-4
     offset = np.concatenate([links[:, -1], local[:, -1]])
+    constraints = linked.reshape(count * width, len(links)), matrix, offset
     objective = squares[..., :-1] @ unwhiten, squares[..., -1], linear
-    return owners, (
-        linked.reshape(count * width, len(links)),
-        matrix,
-        offset,
-        *objective,
-        metric,
-        unwhiten,
-        row_scales,
+    start = (
+        _metric(unwhiten).ravel(),
+        np.array(min(rooms) if squares.any() or len(sizes) else 1.0),
+        first_fit.ravel(),
     )
+    return owners, (*constraints, *objective, *start, unwhiten, row_scales)
+
+
+def _metric(unwhiten: Floats) -> Floats:
+    return 1 + (unwhiten**2).sum(axis=-2) / _MODERATE**2
+
+
+def _first_fit(kinds: list[Floats], change: Floats) -> tuple[Floats, float]:
+    """A lightly damped least-squares u for the objective's [matrix, offset] rows, and the room for u.
+
+    A ridge only slows the solver where the rows determine u, so there the room is large.
+    """
+    width = len(change)
+    kinds = [rows / np.linalg.norm(rows) for rows in kinds if rows[:, :width].any()]
+    if not kinds:
+        return np.zeros(width), _SOME_ROOM
+    rows = np.vstack(kinds)
+    whitened, unseen = rows[:, :width] @ change, change[~rows[:, :width].any(axis=0)]
+    normal = whitened.T @ whitened
+    root = Root((normal + np.diag(_DAMPING / width * _metric(change)))[None], factored=False)
+    fit = root.divide(root.divide(-(rows[:, -1] @ whitened)[None], transposed=True), transposed=False)[0]
+    diagonals(normal)[...] -= 1e-13
+    try:
+        lapack.cholesky(normal + unseen.T @ unseen / (np.vdot(unseen, unseen) or 1))
+    except np.linalg.LinAlgError:
+        return fit, 1.0
+    return fit, _SOME_ROOM if len(unseen) else _AMPLE_ROOM
 
 
 def _whitening(kinds: list[Floats]) -> Floats:
