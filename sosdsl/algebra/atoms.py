@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from sosdsl.algebra.intervals import enclose
+from sosdsl.algebra.intervals import enclose, moderated
 from sosdsl.algebra.linearity import NotAffine
 from sosdsl.algebra.numbers import IRRATIONAL_RADIUS, approximate
 from sosdsl.algebra.scaling import Scaling
@@ -27,6 +27,12 @@ class Atom:
     @property
     def is_constant(self) -> bool:
         return bool(self.meaning.is_number)
+
+    @property
+    def is_algebraic(self) -> bool:
+        """Whether it is a quotient or a low root, which a relation pins down entirely."""
+        meaning = self.meaning
+        return bool(meaning.is_Pow and meaning.exp.is_Rational and meaning.exp.q <= _HIGHEST_RELATED_ROOT)
 
 
 class Lifting:
@@ -65,16 +71,26 @@ class Lifting:
         seen: set[sp.Expr] = set()
         while pending := [atom for atom in self.atoms if atom.meaning not in seen]:
             for atom in pending:
-                seen.add(meaning := atom.meaning)
-                value = atom.scale * atom.symbol
-                if atom.is_constant:
-                    continue
-                if isinstance(meaning, sp.sin) and (cosine := sp.cos(*meaning.args)) in self._atoms:
-                    found[atom.symbol] = value**2 + self.lift(cosine) ** 2 - 1
-                elif meaning.is_Pow and meaning.exp.is_Rational and meaning.exp.q <= _HIGHEST_RELATED_ROOT:
-                    power, base = value**meaning.exp.q, self.lift(meaning.base)
-                    found[atom.symbol] = power - base if meaning.exp > 0 else power * base - 1
+                seen.add(atom.meaning)
+                if not atom.is_constant and (relation := self._relation(atom)) is not None:
+                    found[atom.symbol] = relation
         return found
+
+    def _relation(self, atom: Atom) -> sp.Expr | None:
+        meaning, value = atom.meaning, atom.scale * atom.symbol
+        if isinstance(meaning, sp.sin) and (cosine := sp.cos(*meaning.args)) in self._atoms:
+            return value**2 + self.lift(cosine) ** 2 - 1
+        if not atom.is_algebraic:
+            return None
+        base, exponent = meaning.args
+        # Roots of one base are tied to each other, which is of lower degree than tying each to the base.
+        for other in (sp.Pow(base, e, evaluate=False) for e in (abs(exponent) / 2, -exponent)):
+            if other in self._atoms and other.exp > 0:
+                power = self.lift(other) ** (abs(exponent) / other.exp)
+                return value - power if exponent > 0 else value * power - 1
+        return (
+            value**exponent.q - self.lift(base) if exponent > 0 else value**exponent.q * self.lift(base) - 1
+        )
 
     @staticmethod
     def _rebuilt(expression: sp.Expr, arguments: Iterable[sp.Expr]) -> sp.Expr:
@@ -94,6 +110,35 @@ class Lifting:
         """The power of ten nearest to the atom's largest finite bound on the working box."""
         axes = self._scaling.axes
         box = {symbol: (sp.Rational(axes[symbol].low), sp.Rational(axes[symbol].high)) for symbol in axes}
-        ends = [abs(float(end)) for end in enclose(meaning, box)]
-        largest = max((end for end in ends if 0 < end < 1e100), default=1.0)
+        ends = [abs(float(end)) for end in moderated(enclose(meaning, box))]
+        largest = max((end for end in ends if 0 < end < math.inf), default=1.0)
         return sp.Integer(10) ** round(math.log10(largest))
+
+
+def with_like_terms_alike(expression: sp.Expr) -> sp.Expr:
+    """Spells equal functions equally, as far as is cheap, so that an equality can match them term by term."""
+
+    def is_small(node: sp.Basic) -> bool:
+        powers = [power.exp for power in node.atoms(sp.Pow) if power.base.is_Add]
+        return sp.count_ops(node) < 200 and all(not e.is_Integer or e <= 2 for e in powers)
+
+    def is_atom(node: sp.Basic) -> bool:
+        return bool(node.is_Function or (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)))
+
+    atoms = [node for node in expression.atoms(sp.Function, sp.Pow) if is_atom(node) and not node.is_number]
+    if len(atoms) < 2:
+        return expression
+    alike = {
+        node: node.func(sp.expand(node.args[0]), *node.args[1:]) for node in atoms if is_small(node.args[0])
+    }
+    expression = expression.xreplace(alike)
+    waves = expression.atoms(sp.sin, sp.cos)
+    if len({wave.args[0] for wave in waves}) < 2:
+        return expression
+    # A sine of a sum of k angles, each counted with its multiple, expands to about 2ᵏ terms.
+    short = [
+        w
+        for w in waves
+        if sum(abs(t.as_coeff_Mul()[0].p) for t in sp.Add.make_args(w.args[0]) if t.free_symbols) <= 6
+    ]
+    return expression.xreplace({wave: sp.expand_trig(wave) for wave in short})

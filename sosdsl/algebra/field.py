@@ -47,7 +47,7 @@ def expand_all(
     lifting = Lifting(layout.scaling, fixed_params)
     lifted = [lifting.lift(expression) for expression in expressions]
     atoms = lifting.atoms
-    ring = Ring(layout, [*layout.scaling.axes, *(atom.symbol for atom in atoms)])
+    ring = Ring(layout, [*layout.scaling.axes, *(atom.symbol for atom in atoms)], layout.scaling.axes)
     return [ring.expand(expression) for expression in lifted], atoms
 
 

@@ -36,6 +36,27 @@ def enclose(expression: sp.Expr, box: Mapping[sp.Symbol, Interval]) -> Interval:
     return EVERYTHING
 
 
+def is_moderate(number: sp.Expr) -> bool:
+    """Real, and 0 or within 1e±100: a bound such as exp(-1e6) would take a million digits to write."""
+    return bool(number.is_real) and (number == 0 or 1e-100 < abs(number.evalf(3)) < 1e100)
+
+
+def moderated(interval: Interval) -> Interval:
+    """A wider interval whose ends are moderate or infinite."""
+
+    def below(number: sp.Expr) -> sp.Expr:
+        if is_moderate(number):
+            return number
+        return sp.S.Zero if number.is_extended_positive else -sp.oo
+
+    return below(interval[0]), -below(-interval[1])
+
+
+def sides(expression: sp.Expr, low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
+    """What is nonnegative when the expression is within the bounds."""
+    return [sign * (expression - end) for sign, end in ((1, low), (-1, high)) if not end.is_infinite]
+
+
 def _hull(values: list[sp.Expr]) -> Interval:
     return min(values), max(values)
 

@@ -5,7 +5,7 @@ known polynomials are then FLINT's own operations, however many unknowns there a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -17,6 +17,7 @@ from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.linearity import NotAffine
 from sosdsl.algebra.monomials import Monomial
 from sosdsl.algebra.numbers import to_flint
+from sosdsl.algebra.scaling import Axis
 from sosdsl.arrays import Indices
 from sosdsl.errors import Error
 from sosdsl.language.unknown import Unknown
@@ -81,15 +82,15 @@ def _template(start: int, variables: int, exponents: tuple[Monomial, ...]) -> fm
 
 
 class Ring:
-    """Polynomials in `symbols` and the tag. States and inputs among the symbols are scaled."""
+    """Polynomials in `symbols` and the tag. Those with one of the `axes` are scaled by it."""
 
-    def __init__(self, layout: Layout, symbols: Sequence[sp.Symbol]) -> None:
+    def __init__(self, layout: Layout, symbols: Sequence[sp.Symbol], axes: Mapping[sp.Symbol, Axis]) -> None:
         self._layout = layout
         self._context = context(len(symbols) + 1)
         *generators, self._tag = self._context.gens()
         self._known: dict[sp.Expr, fmpq_mpoly] = {}
         for symbol, generator in zip(symbols, generators, strict=True):
-            axis = layout.scaling.axes.get(symbol)
+            axis = axes.get(symbol)
             self._known[symbol] = (
                 to_flint(axis.centre) + to_flint(axis.scale) * generator if axis else generator
             )

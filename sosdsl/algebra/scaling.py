@@ -68,11 +68,11 @@ def choose_scaling(model: Model, data_low: Floats | None = None, data_high: Floa
         finite = [value for value in seen if math.isfinite(value)] or [0.0]
         least, most = min(finite), max(finite)
         slack = 0.0 if least < most else abs(least) or 1.0
-        axes[variable.symbol] = _axis(max(low, least - slack), min(high, most + slack))
+        axes[variable.symbol] = axis_for(max(low, least - slack), min(high, most + slack))
     return Scaling(axes)
 
 
-def _axis(low: float, high: float) -> Axis:
+def axis_for(low: float, high: float) -> Axis:
     reach = max(abs(low), abs(high))
     if low == high or reach <= _FARTHEST_UNSHIFTED * (high - low):
         return Axis(sp.S.Zero, to_sympy(decimal(reach or 1.0, 4)), low, high)

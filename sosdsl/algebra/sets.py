@@ -6,12 +6,13 @@ from functools import lru_cache
 
 import sympy as sp
 
-from sosdsl.algebra.intervals import Interval, enclose
+from sosdsl.algebra.intervals import Interval, enclose, sides
 from sosdsl.algebra.numbers import outward
 from sosdsl.language.model import Region
 
 Box = dict[sp.Symbol, Interval]
 _TIGHTENING_ROUNDS = 3
+_MOST_FACTORED = 40  # operations in an equality
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,9 @@ def simplify_set(variables: tuple[tuple[sp.Symbol, Interval], ...], region: Regi
             box = _tighten(bounds, rest or [], zero)
             if rest is None or any(low > high for low, high in box.values()):
                 return None
+            if (simpler := [_without_nonzero_factors(h, box) for h in zero]) != zero:
+                nonnegative, zero = rest, simpler
+                continue
             pinned = [symbol - low for symbol, (low, high) in box.items() if low == high]
             opposed = [g for g in rest if -g in rest]
             if not pinned and not opposed:
@@ -87,9 +91,23 @@ def simplify_set(variables: tuple[tuple[sp.Symbol, Interval], ...], region: Regi
         value = -sp.Add(constant, *[a * x for x, a in slopes.items() if x != pivot]) / slopes[pivot]
         low, high = bounds.pop(pivot)
         nonnegative = [g.xreplace({pivot: value}) for g in nonnegative]
-        nonnegative += [sign * (value - end) for sign, end in ((1, low), (-1, high)) if not end.is_infinite]
+        nonnegative += sides(value, low, high)
         zero = [h.xreplace({pivot: value}) for h in zero]
         solved = {symbol: known.xreplace({pivot: value}) for symbol, known in solved.items()} | {pivot: value}
+
+
+def _without_nonzero_factors(equality: sp.Expr, box: Box) -> sp.Expr:
+    """On [0, 2], x² = 1 is x = 1. Repeated factors stay repeated, or they would fake invariance."""
+    if not equality.is_polynomial() or sp.count_ops(equality) > _MOST_FACTORED:
+        return equality
+    factors = sp.factor_list(equality)[1]
+    ranges = [enclose(factor, box) for factor, _ in factors]
+    kept = [
+        factor**power
+        for (factor, power), (low, high) in zip(factors, ranges, strict=True)
+        if low <= 0 <= high
+    ]
+    return equality if len(kept) == len(factors) else sp.Mul(*kept)
 
 
 def _absorb_bounds(nonnegative: Iterable[sp.Expr], bounds: Box) -> list[sp.Expr] | None:
@@ -128,6 +146,10 @@ def _tighten(bounds: Box, nonnegative: list[sp.Expr], zero: list[sp.Expr]) -> Bo
             others = sp.Add(constant, *[a * x for x, a in slopes.items() if x != symbol])
             box[symbol] = _narrowed(box[symbol], slopes[symbol], -enclose(others, box)[1])
     return box
+
+
+def is_ellipsoid(surface: sp.Expr) -> bool:
+    return bool(_ellipsoid(surface) or _ellipsoid(-surface))
 
 
 def range_on_ellipsoid(linear: sp.Expr, constraint: sp.Expr) -> Interval | None:

@@ -21,14 +21,16 @@ from sosdsl.algebra.ring import remainder, with_values
 from sosdsl.arrays import Indices
 from sosdsl.certify.bounds import lower_bound
 from sosdsl.certify.certificate import Certificate, Squares
-from sosdsl.certify.verdict import ClauseVerdict, Verification
+from sosdsl.certify.verdict import ClauseVerdict, Verification, bound_text
 from sosdsl.clauses.claim import Claim
 from sosdsl.clauses.conditions import Condition
 from sosdsl.clauses.lower import lower
 from sosdsl.clauses.space import Space
 
-# A δ that the user did not ask for is accepted up to this fraction of the size of the condition's terms.
-TOLERANCE = 1e-7
+# A δ that the user did not ask for passes up to these fractions of the size of the condition's terms: the
+# first for an inequality on a bounded set, in a fit; the second where irrational numbers may be to blame.
+TOLERANCE = 1e-9
+IRRATIONAL_TOLERANCE = 1e-30
 
 
 @dataclass(frozen=True)
@@ -60,19 +62,38 @@ def check(
     if not all(_is_well_formed(squares, space) and _is_nonnegative(squares) for squares in certificate):
         return _NO_PROOF
     left = remainder(leftover(condition, coefficients, certificate), space.zero)
-    if left.is_zero():
+    if left.is_zero() or (condition.sign == "nonnegative" and _is_plainly_nonnegative(left, space)):
         return Finding()
-    open_axes = [axis for axis, ends in enumerate(space.box) if None in ends and left.degrees()[axis] > 0]
+    if condition.is_rescaled:
+        return _NO_PROOF
+    open_axes = _open_axes(left, space)
     violation = -lower_bound(left, space.window)
     # A box that stops short of the set can excuse only a rounding error, which is small on both sides.
     if condition.sign == "zero" or open_axes:
         violation = max(violation, -lower_bound(-left, space.window))
-    # Nonnegative for directions in a box is nonnegative for all: the condition is quadratic in them.
     if violation <= 0:
         return Finding()
-    delta = _rounded_up(violation)
-    region = tuple(_in_words(condition, axis) for axis in open_axes)
-    return Finding(delta, delta <= TOLERANCE * _size(layout, condition, coefficients), region)
+    if condition.sign == "zero":
+        tolerance = IRRATIONAL_TOLERANCE if space.free < len(space.box) else 0.0
+    else:
+        tolerance = TOLERANCE if layout.count and not open_axes else IRRATIONAL_TOLERANCE
+    delta, region = _rounded_up(violation), tuple(_in_words(condition, axis) for axis in open_axes)
+    return Finding(delta, delta <= tolerance * _size(condition, coefficients), region)
+
+
+def _is_plainly_nonnegative(poly: fmpq_mpoly, space: Space) -> bool:
+    """Whether it is a product of the set's constraints and of a polynomial that is >= 0 on the box.
+
+    For a matrix condition, directions in a box stand for all: it is quadratic in them.
+    """
+    for constraint in space.nonnegative:
+        while not constraint.is_constant() and not (division := divmod(poly, constraint))[1]:
+            poly = division[0]
+    return not _open_axes(poly, space) and lower_bound(poly, space.window) >= 0
+
+
+def _open_axes(poly: fmpq_mpoly, space: Space) -> list[int]:
+    return [axis for axis, power in enumerate(poly.degrees()) if power > 0 and None in space.box[axis]]
 
 
 def leftover(condition: Condition, coefficients: Sequence[fmpq], certificate: Certificate) -> fmpq_mpoly:
@@ -143,11 +164,9 @@ def _is_nonnegative(squares: Squares) -> bool:
     return True
 
 
-def _size(layout: Layout, condition: Condition, coefficients: Sequence[fmpq]) -> float:
+def _size(condition: Condition, coefficients: Sequence[fmpq]) -> float:
     """How large the condition would be on its box if nothing in it cancelled."""
-    sizes = np.array([*map(_rounded_up, map(abs, coefficients)), 1.0])
-    for poly in layout.polys:
-        sizes[poly.start : poly.stop] = sizes[poly.start : poly.stop].max()
+    sizes = [*map(_rounded_up, map(abs, coefficients)), 1.0]
     reach = np.array([[float(max(-low, high)) for low, high in condition.space.window]])
     errors = slice(condition.space.free, None)
     total = 0.0
@@ -187,15 +206,15 @@ def verdicts(layout: Layout, findings: Sequence[Finding]) -> Verification:
 def _judge(claim: Claim, findings: list[Finding]) -> ClauseVerdict:
     excess = max((finding.delta for finding in findings), default=0.0)
     if not excess and not claim.within:
-        return ClauseVerdict(claim.label, "exact")
+        return ClauseVerdict(claim.label, "exact", detail=claim.proviso)
     delta = math.nextafter(float(claim.within) + excess, math.inf) if excess else float(claim.within)
-    if not all(finding.tolerated for finding in findings):
-        bound = f"; it bounds the violation only by {delta:.2g}" if math.isfinite(delta) else ""
+    if not all(finding.tolerated for finding in findings) or 0 < claim.within < 1000 * excess:
+        bound = f"; it bounds the violation only by {bound_text(delta)}" if math.isfinite(delta) else ""
         return ClauseVerdict(claim.label, "unproven", delta, "the certificate does not hold" + bound)
     if claim.meaning.needs_exact and not claim.within:
         return ClauseVerdict(claim.label, "unproven", delta, "only an exact certificate proves this clause")
     limits = dict.fromkeys(words for finding in findings for words in finding.region)
     region = f"only for {', '.join(limits)}" if limits else "on its whole set"
     return ClauseVerdict(
-        claim.label, "within", delta, "; ".join(filter(None, [region, claim.meaning.weakened]))
+        claim.label, "within", delta, "; ".join(filter(None, [region, claim.meaning.weakened, claim.proviso]))
     )

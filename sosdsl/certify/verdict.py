@@ -1,9 +1,15 @@
 """What a check has shown."""
 
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from typing import Literal
 
 Verdict = Literal["exact", "within", "unproven"]
+
+
+def bound_text(delta: float) -> str:
+    """Two digits, rounded up: a bound that is printed must still hold."""
+    return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(delta))):.2g}"
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,7 @@ class ClauseVerdict:
     detail: str = ""  # what the bound means and the region that it covers, or why there is no proof
 
     def __str__(self) -> str:
-        verdict = f"within {self.delta:.2g}" if self.verdict == "within" else self.verdict
+        verdict = f"within {bound_text(self.delta)}" if self.verdict == "within" else self.verdict
         return f"{self.label}: {verdict}" + (f" ({self.detail})" if self.detail else "")
 
 

@@ -22,7 +22,8 @@ class Requirement:
     expression: sp.Expr
     region: Region = field(default_factory=Region)
     directions: tuple[sp.Symbol, ...] = ()
-    is_face: bool = False  # a face may be empty; any other empty set is a mistake
+    face: sp.Expr | None = None  # only where this is zero, which may be nowhere; `region` must have points
+    beyond_domain: bool = False  # on the whole box of the bounds
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Meaning:
     requirements: tuple[Requirement, ...]
     weakened: str = ""  # what is left of the claim when it holds only within δ
     needs_exact: bool = False  # nothing is left of it
+    if_rough: str = "wherever the equations are defined and smooth"  # the proviso where they may not be
+    singular: tuple[
+        Region, ...
+    ] = ()  # where a face's gradient vanishes: nothing is proven if there is a point
     note: str = ""  # something the user should know, whatever the fit
 
 
@@ -42,4 +47,5 @@ class Claim:
     span: Span
     meaning: Meaning
     within: sp.Expr = sp.S.Zero
+    proviso: str = ""
     is_clause: bool = True  # false for what a declaration implies, such as the bounds of a param

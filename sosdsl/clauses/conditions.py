@@ -5,17 +5,21 @@ from dataclasses import dataclass
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
-from sosdsl.algebra.atoms import Atom, Lifting
-from sosdsl.algebra.intervals import Interval, enclose
+from sosdsl.algebra.atoms import Atom, Lifting, with_like_terms_alike
+from sosdsl.algebra.envelopes import envelopes
+from sosdsl.algebra.intervals import Interval, enclose, moderated
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.linearity import NotAffine, nonlinear_params
 from sosdsl.algebra.numbers import IRRATIONAL_RADIUS, outward, to_flint
 from sosdsl.algebra.ring import FormPoly, Ring, context, form_poly, remainder
+from sosdsl.algebra.scaling import Axis, axis_for
 from sosdsl.algebra.sets import Set
 from sosdsl.clauses.claim import Requirement, Sign
 from sosdsl.clauses.space import Coordinate, Range, Space, groebner, normalised
 from sosdsl.errors import Error
+from sosdsl.language.unknown import Unknown
 
+_SMALL_SET = 1 / 8  # of the scale of a state
 _UNIT: Range = (fmpq(-1), fmpq(1))
 _UNBOUNDED: Range = (None, None)
 
@@ -30,7 +34,13 @@ class Condition:
     space: Space
     coordinates: tuple[Coordinate, ...]
     where: Set
-    is_face: bool
+    is_rescaled: bool  # a positive factor was left out, so a δ would be in no known units
+
+    @property
+    def is_lifted(self) -> bool:
+        return any(
+            not coordinate.meaning.is_Symbol for coordinate in self.coordinates[: self.space.positions]
+        )
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class _Variable:
     coordinate: Coordinate
     bounds: Range  # these become multipliers
     box: Range
+    axis: Axis | None = None
 
 
 class Expander:
@@ -46,70 +57,95 @@ class Expander:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._rings: dict[tuple[sp.Symbol, ...], Ring] = {}
+        self._rings: dict[object, Ring] = {}
         self._states: dict[tuple[sp.Symbol, Interval, Interval], _Variable] = {}
         self._spaces: dict[str, Space] = {}
 
     def expand(self, claim: int, requirement: Requirement, where: Set) -> Condition:
-        expression = requirement.expression.xreplace(where.solved)
-        if expression.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
-            raise Error("an equation or the clause is not defined on this set")
-        lifting = Lifting(self._layout.scaling, nonlinear_params([expression], self._layout.params))
-        lifted = lifting.lift(expression)
+        written = requirement.expression.xreplace(where.solved)
+        if written.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
+            place = ", ".join(f"{symbol} = {value}" for symbol, value in where.solved.items())
+            raise Error(f"an equation or the clause is not defined at {place}; keep the set away from there")
+        is_equality = requirement.sign == "zero"
+        fixed = nonlinear_params([written], self._layout.params)
+        signed = self._without_signed_factors(written, fixed, where)
+        lifting = Lifting(self._layout.scaling, fixed)
+        lifted = lifting.lift(with_like_terms_alike(signed) if is_equality else signed)
         nonnegative = [lifting.lift(g) for g in where.region.nonnegative]
         zero = [lifting.lift(h) for h in where.region.zero]
+        enveloped = [a for a in lifting.atoms if not (is_equality or a.is_constant or a.is_algebraic)]
+        facts = {a.symbol: [lifting.lift(g) for g in envelopes(a.meaning, where.box)] for a in enveloped}
         relations = lifting.relations()
 
         variables = [self._state(symbol, where) for symbol in where.box]
         variables += [_atom(atom, where) for atom in lifting.atoms if not atom.is_constant]
         positions = len(variables)
-        variables += [
-            _Variable(y, Coordinate(y, sp.S.Zero, sp.S.One), _UNBOUNDED, _UNIT)
-            for y in requirement.directions
-        ]
+        variables += map(_direction, requirement.directions)
         variables += [_atom(atom, where) for atom in lifting.atoms if atom.is_constant]
-        symbols = tuple(variable.symbol for variable in variables)
-        if symbols not in self._rings:
-            self._rings[symbols] = Ring(self._layout, symbols)
-        expand = self._rings[symbols].expand
+        expand = self._ring(variables).expand
 
-        tagged, inequalities, equalities = (
-            expand(lifted),
-            list(map(expand, nonnegative)),
-            list(map(expand, zero)),
-        )
-        used = _occurring([tagged, *inequalities, *equalities])
-        used |= set(range(positions, positions + len(requirement.directions)))
-        while related := [symbol for symbol in relations if symbols.index(symbol) in used]:
-            equalities += [expand(relations.pop(symbol)) for symbol in related]
-            used |= _occurring(equalities)
-        kept = sorted(used)
-        self._refuse_nonlinear([variables[index].coordinate.meaning for index in kept])
+        # Only the variables that occur are kept, with what is known of the atoms among them.
+        tagged, inequalities, equalities = expand(lifted), [*map(expand, nonnegative)], [*map(expand, zero)]
+        kept: set[int] = set()
+        directions = set(range(positions, positions + len(requirement.directions)))
+        while new := (_occurring([tagged, *inequalities, *equalities]) | directions) - kept:
+            kept |= new
+            for symbol in (variables[index].symbol for index in sorted(new)):
+                inequalities += map(expand, facts.get(symbol, ()))
+                equalities += [expand(relations[symbol])] if symbol in relations else []
+        order = sorted(kept)
+        self._refuse_nonlinear([variables[index].coordinate.meaning for index in order])
         equalities = groebner([h for h in equalities if h])
+        if relations and any(h.is_constant() for h in equalities):
+            raise Error("an equation or the clause has a pole all over this set, or over one of its faces")
         space = self._space(
-            [variables[index] for index in kept],
-            sum(index < positions for index in kept),
-            len(requirement.directions),
-            *([_narrowed(g, kept) for g in polys if g] for polys in (inequalities, equalities)),
+            [variables[index] for index in order],
+            sum(index < positions for index in order),
+            len(directions),
+            *([_narrowed(g, order) for g in polys if g] for polys in (inequalities, equalities)),
         )
-        poly = form_poly(remainder(tagged, equalities), kept)
-        coordinates = tuple(variables[index].coordinate for index in kept)
-        return Condition(claim, requirement.sign, poly, space, coordinates, where, requirement.is_face)
+        poly = form_poly(remainder(tagged, equalities), order)
+        coordinates = tuple(variables[index].coordinate for index in order)
+        return Condition(claim, requirement.sign, poly, space, coordinates, where, signed != written)
+
+    def _without_signed_factors(self, expression: sp.Expr, fixed: set[sp.Symbol], where: Set) -> sp.Expr:
+        """v·s/(km + s) has the sign of v·s whatever km is, given the bounds of km."""
+        if not fixed:
+            return expression
+        box = where.box | {param.symbol: (param.low, param.high) for param in self._layout.model.params}
+        factors = []
+        for factor in sp.Mul.make_args(expression):
+            if factor.free_symbols & fixed and not factor.has(Unknown):
+                low, high = enclose(factor, box)
+                never_zero = isinstance(factor, sp.exp) or (factor.is_Pow and factor.exp.is_negative)
+                if low > 0 or high < 0 or (never_zero and (low >= 0 or high <= 0)):
+                    factor = sp.S.One if high > 0 else sp.S.NegativeOne
+            factors.append(factor)
+        return sp.Mul(*factors)
+
+    def _ring(self, variables: list[_Variable]) -> Ring:
+        key = tuple((variable.symbol, variable.axis) for variable in variables)
+        if key not in self._rings:
+            axes = {symbol: axis for symbol, axis in key if axis}
+            self._rings[key] = Ring(self._layout, [symbol for symbol, _ in key], axes)
+        return self._rings[key]
 
     def _state(self, symbol: sp.Symbol, where: Set) -> _Variable:
-        key = (symbol, where.bounds[symbol], where.box[symbol])
-        if key not in self._states:
-            axis = self._layout.scaling.axes[symbol]
+        bounds, box = where.bounds[symbol], where.box[symbol]
+        if (symbol, bounds, box) not in self._states:
+            axis, (low, high) = self._layout.scaling.axes[symbol], map(float, box)
+            if 0 < high - low < _SMALL_SET * float(axis.scale):
+                axis = axis_for(low, high)
             coordinate = Coordinate(symbol, axis.centre, axis.scale)
-            self._states[key] = _Variable(
-                symbol, coordinate, _scaled(key[1], coordinate), _scaled(key[2], coordinate)
-            )
-        return self._states[key]
+            ranges = _scaled(bounds, coordinate), _scaled(box, coordinate)
+            self._states[symbol, bounds, box] = _Variable(symbol, coordinate, *ranges, axis)
+        return self._states[symbol, bounds, box]
 
     def _refuse_nonlinear(self, meanings: list[sp.Expr]) -> None:
         params = self._layout.params
         if held := [str(p) for p in params if any(meaning.has(p) for meaning in meanings)]:
-            raise NotAffine(f"it depends nonlinearly on the param {', '.join(held)}")
+            advice = "make it a `const`, or give it bounds that fix the sign of its factor"
+            raise NotAffine(f"it depends nonlinearly on the param {', '.join(held)}; {advice}")
 
     def _space(
         self,
@@ -132,12 +168,16 @@ class Expander:
         return self._spaces[key]
 
 
+def _direction(symbol: sp.Symbol) -> _Variable:
+    return _Variable(symbol, Coordinate(symbol, sp.S.Zero, sp.S.One), _UNBOUNDED, _UNIT)
+
+
 def _atom(atom: Atom, where: Set) -> _Variable:
     if atom.is_constant:
         error = Coordinate(atom.meaning, atom.scale, atom.scale * IRRATIONAL_RADIUS)
         return _Variable(atom.symbol, error, _UNBOUNDED, _UNIT)
     coordinate = Coordinate(atom.meaning, sp.S.Zero, atom.scale)
-    bounds = _scaled(enclose(atom.meaning, where.box), coordinate)
+    bounds = _scaled(moderated(enclose(atom.meaning, where.box)), coordinate)
     return _Variable(atom.symbol, coordinate, bounds, bounds)
 
 

@@ -1,5 +1,6 @@
 """One function for each kind of side information."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import singledispatch
@@ -7,7 +8,8 @@ from itertools import combinations
 
 import sympy as sp
 
-from sosdsl.algebra.sets import linear_parts, range_on_ellipsoid
+from sosdsl.algebra.intervals import sides
+from sosdsl.algebra.sets import is_ellipsoid, linear_parts, range_on_ellipsoid
 from sosdsl.clauses.claim import Meaning, Requirement
 from sosdsl.errors import Error
 from sosdsl.language import model as dyn
@@ -29,7 +31,9 @@ def _relation(statement: dyn.Relation, clause: Clause, model: Model) -> Meaning:
     ]
     requirements += [Requirement("zero", h, place) for place in places for h in statement.holds.zero]
     words = "holds at the point" if statement.at else "holds at every point"
-    return Meaning(words, tuple(requirements), note=_extension_note(model) if "diff" in clause.text else "")
+    return Meaning(
+        words, tuple(requirements), note=_extension_note(model) if re.search(r"\bdiff\b", clause.text) else ""
+    )
 
 
 @meaning_of.register
@@ -78,28 +82,27 @@ def _invariant(statement: dyn.Invariant, clause: Clause, model: Model) -> Meanin
         return Meaning(
             words, tuple(stays), weakened="one step ends within δ of the set; invariance is not proven"
         )
-    inward = [
-        Requirement("nonnegative", _prime(g, model), Region(zero=(g,)) & region, is_face=True)
-        for g in region.nonnegative
-        if not _is_implied(g, region & model.domain)
-    ]
+    faces = [g for g in region.nonnegative if not _is_implied(g, region & Region(zero=model.domain.zero))]
+    inward = [Requirement("nonnegative", _prime(g, model), region, face=g) for g in faces]
     inward += [Requirement("zero", _prime(h, model), region) for h in region.zero]
+    curved = [g for g in (*faces, *region.zero) if linear_parts(g) is None]
+    gradients = [(g, *(derivative(g, x) for x in g.free_symbols)) for g in curved if not is_ellipsoid(g)]
     return Meaning(
         words,
         tuple(inward),
-        weakened="the field points inward within δ; invariance is not proven",
-        # Where the gradient of a curved face vanishes, a small δ in g' says nothing at all about the field.
-        needs_exact=any(linear_parts(g) is None for g in region.nonnegative + region.zero),
+        weakened=("g' >= -δ on each face g = 0" if curved else "the field points inward within δ")
+        + "; invariance is not proven",
+        # Where curved faces touch, a small δ in g' says nothing at all about the field.
+        needs_exact=bool(curved),
+        if_rough="for solutions that are unique, while the equations are defined",
+        singular=tuple(region & Region(zero=gradient) for gradient in gradients),
     )
 
 
 def _own_constraints(statement: dyn.Invariant, clause: Clause, model: Model) -> Region:
     region = statement.region
     if region is None:
-        sides = [side for x in model.states for side in ((1, x.symbol, x.low), (-1, x.symbol, x.high))]
-        region = (
-            Region(tuple(sign * (x - end) for sign, x, end in sides if not end.is_infinite)) & model.domain
-        )
+        region = Region(tuple(g for x in model.states for g in sides(x.symbol, x.low, x.high))) & model.domain
     states, inputs = set(model.state_symbols), {u.symbol for u in model.inputs}
     if any(g.free_symbols & states and g.free_symbols & inputs for g in region.nonnegative + region.zero):
         raise Error("an invariant set cannot move with an input: its faces may hold only states", clause.span)
@@ -157,9 +160,18 @@ def _has_potential(
             f"your choice, and write `as {statement.name}`",
             clause.span,
         )
-    curls = _zeros(derivative(slopes[x], y) - derivative(slopes[y], x) for x, y in combinations(slopes, 2))
+    if any(h.free_symbols & set(slopes) for h in clause.on.zero):
+        raise Error(
+            f"on a set with equalities, name a potential: `let {statement.name} = poly(4)`", clause.span
+        )
+    # Mixed derivatives that agree give a potential on a box, though not on a ring or a circle.
+    curls = [derivative(slopes[x], y) - derivative(slopes[y], x) for x, y in combinations(slopes, 2)]
     return Meaning(
-        words, curls, weakened=f"the mixed derivatives of {statement.name} agree within δ", note=note
+        words,
+        tuple(Requirement("zero", curl, beyond_domain=True) for curl in curls),
+        weakened=f"the mixed derivatives of {statement.name} agree within δ",
+        if_rough=f"locally, where the equations are smooth: {statement.name} need not close around a pole",
+        note=note,
     )
 
 
@@ -181,7 +193,7 @@ def _contracting(statement: dyn.Contracting, clause: Clause, model: Model) -> Me
         )
     y = _directions("y", model)
     form = -_jacobian_form(y, y, model) - statement.rate * sp.Add(*[entry**2 for entry in y])
-    words = "nearby trajectories approach each other at this rate or faster"
+    words = "the Jacobian's symmetric part is at most minus this rate, so nearby trajectories converge"
     return Meaning(words, (Requirement("nonnegative", form, directions=y),), note=_extension_note(model))
 
 

@@ -1,11 +1,13 @@
 """From a model to everything that its fit must prove."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import sympy as sp
 
+from sosdsl.algebra.intervals import sides
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.linearity import NotAffine
 from sosdsl.algebra.monomials import monomials
@@ -14,11 +16,13 @@ from sosdsl.algebra.sets import Set, simplify_set
 from sosdsl.clauses.claim import Claim, Meaning, Requirement
 from sosdsl.clauses.conditions import Condition, Expander
 from sosdsl.clauses.kinds import meaning_of, on_set
-from sosdsl.errors import Error, Span
+from sosdsl.clauses.smoothness import hazards, refuse_undefined, rough
+from sosdsl.errors import Error, Span, Undecided
 from sosdsl.language.model import Model, Region
 from sosdsl.language.unknown import Unknown
 
 _SEARCHED_POINTS = 200
+_OWN_SET = "the part of the domain that this clause speaks of"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,46 +43,79 @@ def lower(layout: Layout) -> Lowered:
 
 
 def _lower(layout: Layout) -> Lowered:
-    model = layout.model
-    claims = (*_clause_claims(model), *_declared_claims(layout))
-    expander, conditions = Expander(layout), []
-    inhabited: set[Set] = set()
-    bounds = tuple((x.symbol, (x.low, x.high)) for x in model.variables)
+    lowering, claims, conditions = _Lowering(layout), [], []
+    with _blamed_on(layout.model.domain_span, layout.model):
+        lowering.inhabited(Region(), "the domain")
+    for index, claim in enumerate([*_clause_claims(layout.model), *_declared_claims(layout)]):
+        with _blamed_on(claim.span, layout.model):
+            lowering.refuse_singular(claim)
+            claims.append(lowering.with_proviso(claim))
+            conditions += [condition for condition in lowering.conditions(index, claim) if condition.poly]
+    return Lowered(tuple(claims), tuple(conditions))
 
-    def set_of(region: Region, span: Span | None, what: str) -> Set:
-        where = simplify_set(bounds, model.domain & region)
+
+@contextmanager
+def _blamed_on(span: Span | None, model: Model) -> Iterator[None]:
+    try:
+        yield
+    except NotAffine as error:
+        hint = ". In discrete time, only linear expressions of the next state are" if model.discrete else ""
+        raise Error(f"a clause must be affine in the unknowns, but {error.message}{hint}", span) from None
+    except Error as error:
+        raise type(error)(error.message, error.span or span) from None
+
+
+class _Lowering:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._expander = Expander(layout)
+        self._bounds = tuple((x.symbol, (x.low, x.high)) for x in layout.model.variables)
+        self._hazards = hazards(layout.model.equations)
+        self._has_points: dict[Set, bool] = {}
+
+    def _set(self, region: Region, beyond_domain: bool = False) -> Set | None:
+        return simplify_set(self._bounds, region if beyond_domain else self._layout.model.domain & region)
+
+    def _is_inhabited(self, where: Set) -> bool:
+        if where not in self._has_points:
+            is_box = where.region == Region()
+            self._has_points[where] = is_box or bool(
+                len(sample_set(where, self._layout.scaling, _SEARCHED_POINTS))
+            )
+        return self._has_points[where]
+
+    def inhabited(self, region: Region, what: str, beyond_domain: bool = False) -> Set:
+        where = self._set(region, beyond_domain)
         if where is None:
-            raise Error(f"{what} is empty", span)
-        if where not in inhabited and not len(sample_set(where, layout.scaling, _SEARCHED_POINTS)):
-            raise Error(f"{what} seems to be empty: a search found no point in it", span)
-        inhabited.add(where)
+            raise Error(f"{what} is empty")
+        if not self._is_inhabited(where):
+            raise Error(f"{what} seems to be empty: a search found no point in it")
         return where
 
-    set_of(Region(), model.domain_span, "the domain")
-    for index, claim in enumerate(claims):
-        for requirement in _loosened(claim):
-            # A face is the set with one more equality, which comes first. The set itself must have points.
-            region = requirement.region
-            whole = replace(region, zero=region.zero[1:]) if requirement.is_face else region
-            set_of(whole, claim.span, "the part of the domain that this clause speaks of")
-            if (where := simplify_set(bounds, model.domain & region)) is None:
-                continue
-            try:
-                condition = expander.expand(index, requirement, where)
-            except NotAffine as error:
-                hint = (
-                    "; in discrete time, only linear expressions of the next state are"
-                    if model.discrete
-                    else ""
+    def refuse_singular(self, claim: Claim) -> None:
+        for region in claim.meaning.singular:
+            if (where := self._set(region)) and self._is_inhabited(where):
+                raise Undecided(
+                    "the gradient of a face vanishes on it, so the face test would prove nothing. "
+                    "Describe the set by other inequalities, as {x >= 0} for {x^3 >= 0}"
                 )
-                raise Error(
-                    f"a clause must be affine in the unknowns, but {error.message}{hint}", claim.span
-                ) from None
-            except Error as error:
-                raise Error(error.message, error.span or claim.span) from None
-            if condition.poly:
-                conditions.append(condition)
-    return Lowered(claims, tuple(conditions))
+
+    def with_proviso(self, claim: Claim) -> Claim:
+        """Checks that the claim's sets have points, and that its terms have values there."""
+        is_rough = False
+        for requirement in claim.meaning.requirements if claim.is_clause else ():
+            where = self.inhabited(requirement.region, _OWN_SET, requirement.beyond_domain)
+            if found := rough(self._hazards + hazards([requirement.expression]), where, self._layout):
+                is_rough = True
+                if requirement.sign == "nonnegative":
+                    refuse_undefined(found, where, self._layout)
+        return replace(claim, proviso=claim.meaning.if_rough) if is_rough else claim
+
+    def conditions(self, index: int, claim: Claim) -> Iterator[Condition]:
+        for requirement in _loosened(claim):
+            face = Region() if requirement.face is None else Region(zero=(requirement.face,))
+            if where := self._set(face & requirement.region, requirement.beyond_domain):
+                yield self._expander.expand(index, requirement, where)
 
 
 def _clause_claims(model: Model) -> Iterator[Claim]:
@@ -89,23 +126,10 @@ def _clause_claims(model: Model) -> Iterator[Claim]:
 
 def _declared_claims(layout: Layout) -> Iterator[Claim]:
     for param in layout.model.params:
-        sides = [
-            sign * (param.symbol - end)
-            for sign, end in ((1, param.low), (-1, param.high))
-            if not end.is_infinite
-        ]
-        if sides:
-            meaning = Meaning(
-                "the param is within its bounds", tuple(Requirement("nonnegative", g) for g in sides)
-            )
-            yield Claim(
-                f"{param.name} in [{param.low}, {param.high}]".replace("-oo,", "-inf,").replace(
-                    " oo]", " inf]"
-                ),
-                param.span,
-                meaning,
-                is_clause=False,
-            )
+        if bounds := tuple(Requirement("nonnegative", g) for g in sides(param.symbol, param.low, param.high)):
+            ends = ", ".join(str(float(end) if end.is_infinite else end) for end in (param.low, param.high))
+            meaning = Meaning("the param is within its bounds", bounds, needs_exact=True)
+            yield Claim(f"{param.name} in [{ends}]", param.span, meaning, is_clause=False)
     for index, poly in enumerate(layout.model.polys):
         if poly.lowest and layout.is_shifted(poly):
             origin = [sp.S.Zero] * len(poly.variables)

@@ -1,18 +1,22 @@
 """The fitted functions as SymPy expressions in the user's units."""
 
 from collections.abc import Sequence
+from functools import cache, cmp_to_key
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
 from sosdsl.algebra.field import expand_all
 from sosdsl.algebra.layout import Layout
-from sosdsl.algebra.numbers import to_flint, to_sympy
+from sosdsl.algebra.numbers import decimal, to_flint, to_sympy
 from sosdsl.algebra.ring import context, form_poly, terms_of, with_values
 from sosdsl.algebra.scaling import named_points
 from sosdsl.clauses.kinds import potential_slopes
+from sosdsl.fit.potential import integrate_slopes
 from sosdsl.language.model import Gradient, Hamiltonian, Variable
 from sosdsl.language.unknown import Unknown
+
+_SYMPY_ORDER = cmp_to_key(sp.Basic.compare)
 
 
 class Expressions:
@@ -24,7 +28,7 @@ class Expressions:
 
     def as_written(self, expression: sp.Expr) -> sp.Expr:
         """The expression with floats in place of its unknowns."""
-        polys = {node: self._to_sympy(*self._expanded(node)) for node in expression.atoms(Unknown)}
+        polys = {node: _to_sympy(*self._expanded(node)) for node in expression.atoms(Unknown)}
         return expression.xreplace(polys | {symbol: _float(value) for symbol, value in self._params.items()})
 
     def for_floats(self, state: Variable, rate: sp.Expr) -> sp.Expr:
@@ -42,22 +46,20 @@ class Expressions:
             if poly and not left:
                 poly = quotient
                 factors.append(state.symbol - root)
-        return sp.Mul(*factors, self._to_sympy(poly, bases), evaluate=False)
+        return sp.Mul(*factors, _to_sympy(poly, bases), evaluate=False)
 
     def potential(self, statement: Gradient | Hamiltonian) -> sp.Expr:
-        """Integrates one variable after another, each time what the earlier ones have not explained."""
+        """Up to a constant. It is integrated in exact numbers, so that terms cancel as they should."""
         model, axes = self._layout.model, self._layout.scaling.axes
         offsets = {symbol: sp.Dummy() for symbol in axes}
         shift = {symbol: offset + axes[symbol].centre for symbol, offset in offsets.items()}
-        slopes = potential_slopes(statement, dict(zip(model.state_symbols, model.equations, strict=True)))
-        potential = sp.S.Zero
-        for symbol, slope in slopes.items():
+        rates, slopes = dict(zip(model.state_symbols, model.equations, strict=True)), {}
+        for symbol, slope in potential_slopes(statement, rates).items():
             poly, bases = self._expanded(slope)
-            exact = self._to_sympy(poly, [(base.xreplace(shift), scale) for base, scale in bases], exact=True)
-            potential += sp.integrate(sp.expand(exact - potential.diff(offsets[symbol])), offsets[symbol])
-        rounded = sp.Add(
-            *[_float(c) * rest for c, rest in (t.as_coeff_Mul() for t in sp.Add.make_args(potential))]
-        )
+            slopes[offsets[symbol]] = _to_sympy(poly, [(b.xreplace(shift), s) for b, s in bases], exact=True)
+        start = {offsets[x]: to_sympy(decimal(axis.high, 12)) - axis.centre for x, axis in axes.items()}
+        terms = (term.as_coeff_Mul() for term in sp.Add.make_args(integrate_slopes(slopes, start)))
+        rounded = sp.Add(*[_float(coefficient) * rest for coefficient, rest in terms])
         return rounded.xreplace({offset: symbol - axes[symbol].centre for symbol, offset in offsets.items()})
 
     def _expanded(self, expression: sp.Expr) -> tuple[fmpq_mpoly, list[tuple[sp.Expr, fmpq]]]:
@@ -71,17 +73,22 @@ class Expressions:
         nominal = form_poly(tagged.subs(dict.fromkeys(errors, 0)), range(len(bases)))
         return with_values(nominal, self._coefficients, context(len(bases))), bases
 
-    @staticmethod
-    def _to_sympy(poly: fmpq_mpoly, bases: list[tuple[sp.Expr, fmpq]], exact: bool = False) -> sp.Expr:
-        terms = []
-        for monomial, coefficient in terms_of(poly).items():
-            powers = []
-            for (base, scale), power in zip(bases, monomial, strict=True):
-                if power:
-                    coefficient /= scale**power
-                    powers.append(base**power)
-            terms.append(sp.Mul(to_sympy(coefficient) if exact else _float(coefficient), *powers))
-        return sp.Add(*terms)
+
+def _to_sympy(poly: fmpq_mpoly, bases: list[tuple[sp.Expr, fmpq]], exact: bool = False) -> sp.Expr:
+    """With floats it is left unevaluated: evaluating is slow, and multiplies c·(x − centre) out."""
+    raised = cache(lambda axis, power: (bases[axis][0] ** power, bases[axis][1] ** power))
+    constant, terms = [], []
+    for monomial, coefficient in terms_of(poly).items():
+        factors: list[sp.Expr] = []
+        for factor, scale in (raised(axis, power) for axis, power in enumerate(monomial) if power):
+            coefficient /= scale
+            factors += sp.Mul.make_args(factor)
+        number = to_sympy(coefficient) if exact else _float(coefficient)
+        if factors:
+            terms.append(sp.Mul(number, *sorted(factors, key=_SYMPY_ORDER), evaluate=exact))
+        else:
+            constant.append(number)
+    return sp.Add(*constant, *sorted(terms, key=_SYMPY_ORDER), evaluate=exact)
 
 
 def _float(number: fmpq | sp.Expr) -> sp.Expr:

@@ -13,7 +13,7 @@ from sosdsl.algebra.numbers import to_flint, to_sympy
 from sosdsl.algebra.scaling import Axis, Scaling
 from sosdsl.certify.checker import verify
 from sosdsl.certify.proof import Proof
-from sosdsl.certify.verdict import ClauseVerdict, Verification
+from sosdsl.certify.verdict import ClauseVerdict, Verification, bound_text
 from sosdsl.fit.estimate import Estimate
 from sosdsl.fit.exact_text import decode_certificate, encode_certificate, number_text, read_number
 from sosdsl.fit.file import Stored, decoding, write_fit_file
@@ -57,7 +57,22 @@ def load_result(path: str | os.PathLike[str], stored: Stored) -> Result:
         proof = Proof(coefficients, certificates, verification, tuple(map(str, body["notes"])))
         if not all(map(math.isfinite, proof.values)):
             raise ValueError("a coefficient is too large")
-        return Result(layout, proof, stored.data, _converter.structure(body["estimate"], Estimate))
+        estimate = _converter.structure(body["estimate"], Estimate)
+        if not _describes(estimate, layout):
+            raise ValueError("its estimate is not that of its model")
+        return Result(layout, proof, stored.data, estimate)
+
+
+def _describes(estimate: Estimate, layout: Layout) -> bool:
+    model = layout.model
+    states = {state.name for state in model.states}
+    return (
+        all(start.keys() == states for start in estimate.initial)
+        and {*estimate.misfit, *estimate.noise, *estimate.drift} <= states
+        and {*estimate.stderr, *estimate.flags} <= {*model.lets, *(param.name for param in model.params)}
+        and all(0 <= index < len(model.clauses) for doubt in estimate.doubts for index in doubt.clauses)
+        and len(estimate.spreads) in (0, layout.count)
+    )
 
 
 def _held_to(claimed: tuple[ClauseVerdict, ...], found: Verification) -> Verification:
@@ -68,7 +83,9 @@ def _held_to(claimed: tuple[ClauseVerdict, ...], found: Verification) -> Verific
             clause
             if clause.verdict == "unproven" or clause.delta <= promised
             else replace(
-                clause, verdict="unproven", detail=f"it holds within {clause.delta:.2g}, not as the file says"
+                clause,
+                verdict="unproven",
+                detail=f"it holds within {bound_text(clause.delta)}, not as the file says",
             )
             for clause, promised in zip(found.clauses, chain(promises, repeat(0.0)), strict=False)
         )

@@ -131,4 +131,5 @@ def _explained(layout: Layout, conflict: list[Witness]) -> Infeasible:
     lines = [f"{headline}:", *(f"    line {claim.span.line}: {claim.label}" for claim in claims)]
     if places:
         lines.append(("They clash at " if claims[1:] else "It fails at ") + "; and at ".join(places) + ".")
+    lines += [f"Note: {note}." for note in dict.fromkeys(claim.meaning.note for claim in claims) if note]
     return Infeasible("\n".join(lines), claims[-1].span)

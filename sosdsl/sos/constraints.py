@@ -22,7 +22,7 @@ from sosdsl.sos.exactness import most_exact
 from sosdsl.sos.gap import close_gap
 from sosdsl.sos.ladder import Ladder
 from sosdsl.sos.presolve import nominal_poly
-from sosdsl.sos.samples import sampled_rows
+from sosdsl.sos.samples import relaxations, sampled_rows
 from sosdsl.sos.subspace import Subspace
 
 _WORK_FOR_PROOF = 1e9  # Σ points³ up to which a higher degree is tried, to find any certificate at all
@@ -85,13 +85,18 @@ class Constraints:
         """A step on the way to a fit. Only `certify` proves anything."""
         return self._feasible(objective).values
 
-    def without(self, clauses: Collection[int]) -> "Constraints":
-        return Constraints(
-            self._layout, self._subspace.sizes, self._solver, self._deadline, self._zeros, clauses
-        )
-
     def relaxed(self, clauses: Collection[int], objective: Objective) -> Floats:
-        return self.without(clauses).minimise(objective)
+        """The optimum without these clauses, and with the others only at sample points.
+
+        What it loses is due to the clauses themselves, never to the strength of their certificates.
+        """
+        layout, sizes = self._layout, self._subspace.sizes
+        rest = Constraints(layout, sizes, self._solver, self._deadline, self._zeros, clauses)
+        start, inequalities = np.zeros(layout.count), rest._inequalities.values()
+        optima = list(relaxations(layout, inequalities, rest._subspace, objective, start, self._deadline))
+        if not optima:
+            raise Undecided("the clauses could not be met at sample points")
+        return optima[-1]
 
     def certify(self, objective: Objective) -> Proof:
         """The optimum in exact numbers, with certificates that the checker has accepted."""
@@ -102,7 +107,7 @@ class Constraints:
             if (best := most_exact(ladder, objective, candidate)) is None:
                 continue
             verification = best.proof.verification
-            if not verification.ok or (best.missed and not self._layout.count):
+            if not verification.ok or best.missed:
                 self._refute()
             if verification.ok:
                 return replace(best.proof, notes=notes)

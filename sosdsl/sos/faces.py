@@ -16,6 +16,7 @@ from sosdsl.arrays import Floats
 from sosdsl.sos.compiled import Candidate, Compiled
 from sosdsl.sos.nodes import nodes_of
 from sosdsl.sos.presolve import Faces, Presolved, Presolver
+from sosdsl.sos.subspace import Subspace
 
 _AMPLE_MARGIN = 1e-2
 _NO_MARGIN = 2e-7  # a margin, or a value of a condition of size 1, that counts as zero
@@ -41,8 +42,8 @@ def reduce_faces(
         if not _CLEARLY_NEGATIVE <= margin <= _NO_MARGIN or centre.status == "infeasible":
             return
         presolved, faces = compiled.presolved, compiled.presolved.faces
-        subspace = presolved.subspace.restricted(_vanishing_forms(centre, presolver))
-        if subspace is None or subspace.rank == presolved.subspace.rank:
+        subspace = _with_vanishing_forms(centre, presolver)
+        if subspace.rank == presolved.subspace.rank:
             subspace, found = (
                 presolved.subspace,
                 _smaller_bases(centre, _used_members) or _smaller_bases(centre, _rational_range),
@@ -57,17 +58,30 @@ def reduce_faces(
         yield compiled
 
 
-def _vanishing_forms(centre: Candidate, presolver: Presolver) -> Iterator[Form]:
+def _with_vanishing_forms(centre: Candidate, presolver: Presolver) -> Subspace:
+    """On a set far smaller than the domain, one zero makes all its points look like zeros. So each locus is
+    judged again by what is left of its forms once the earlier ones are imposed."""
+    subspace, values = centre.compiled.presolved.subspace, centre.values
+    for forms in _vanishing_forms(centre, presolver):
+        left = subspace.as_affine([*subspace.reduce({(k,): form for k, form in enumerate(forms)}).values()])
+        sizes = np.maximum(abs(left.matrix).max(axis=1, initial=0), abs(left.offset))
+        z = (values / subspace.sizes)[subspace.free]
+        if (abs(left.at(z)) <= _ROUNDING_ERROR * abs(z).max(initial=1) * sizes).all():
+            subspace = subspace.restricted(forms) or subspace
+    return subspace
+
+
+def _vanishing_forms(centre: Candidate, presolver: Presolver) -> Iterator[list[Form]]:
     subspace = centre.compiled.presolved.subspace
     for item, share in centre.compiled.shares.items():
         coefficients = subspace.as_affine(list(item.poly.values())).at(centre.z) / share.scale
         if not item.condition.space.free:
-            yield from item.poly.values() if coefficients[0] <= _NO_MARGIN else ()
+            yield from [list(item.poly.values())] if coefficients[0] <= _NO_MARGIN else ()
             continue
         loci = presolver.loci(item.condition)
         powers = loci.powers(tuple(item.poly))
         for locus in loci.among(powers @ coefficients <= _NO_MARGIN * abs(powers).max(axis=1)):
-            yield from locus.equalities(item.poly)
+            yield [form for form in locus.equalities(item.poly) if form]
 
 
 def _smaller_bases(centre: Candidate, shrink: Shrink) -> Faces:

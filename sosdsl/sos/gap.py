@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from sosdsl.clauses.lower import lower
 from sosdsl.solve.program import Objective
 from sosdsl.sos.compiled import Candidate
-from sosdsl.sos.ladder import Ladder, in_residual_units, misfit_of
-from sosdsl.sos.samples import lower_bounds
+from sosdsl.sos.ladder import Ladder, misfit_of
+from sosdsl.sos.samples import relaxations
 
 _WORK = 5e6  # Σ points³ up to which a higher degree is tried for the sake of the misfit
 _CLOSED_GAP = 0.01  # of the misfit
@@ -25,12 +26,13 @@ def close_gap(
     def is_closed() -> bool:
         return misfit <= bound * (1 + _CLOSED_GAP) + floor
 
-    affordable = any(ladder.rungs_above(candidate.rung, _WORK))
+    lifted = [item.condition for item in candidate.compiled.shares if item.condition.is_lifted]
+    affordable = lifted or any(ladder.rungs_above(candidate.rung, _WORK))
     sampled = ladder.inequalities.values() if affordable else ()
-    for value in lower_bounds(
+    for relaxed in relaxations(
         ladder.layout, sampled, ladder.subspace, objective, candidate.values, ladder.deadline
     ):
-        bound = in_residual_units(objective, value)
+        bound = misfit_of(objective, relaxed)
         if is_closed():
             return candidate, ()
     fruitless = 0
@@ -44,8 +46,17 @@ def close_gap(
             return candidate, ()
         if fruitless == _MOST_FRUITLESS:
             break
-    degree = max(cone.degree for cone in candidate.compiled.presolved.cones.values())
     gain = f", by at most {1 - bound / misfit:.0%}" if bound > misfit / 2 else ""
+    if lifted:
+        labels = dict.fromkeys(
+            f"`{lower(ladder.layout).claims[condition.claim].label}`" for condition in lifted
+        )
+        return candidate, (
+            f"The proof of {' and '.join(labels)} bounds each non-polynomial term by polynomials, "
+            "which asks more than the clause does. "
+            f"The same clause on several smaller sets might lower the misfit{gain}.",
+        )
+    degree = max(cone.degree for cone in candidate.compiled.presolved.cones.values())
     return candidate, (
         f"The certificates are of degree up to {degree}, which may leave out models that obey the clauses. "
         f"`certificate degree {degree + 2}` takes longer and might lower the misfit{gain}.",
@@ -57,6 +68,6 @@ def _may_be_held_back(candidate: Candidate) -> bool:
     return any(
         np.linalg.svd(factors, compute_uv=False).min() ** 2 < _SLACK_EIGENVALUE
         for item in candidate.compiled.shares
-        if not item.is_complete
+        if item.condition.is_lifted or not item.is_complete
         for factors in candidate.factors_of(item)
     )

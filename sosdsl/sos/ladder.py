@@ -21,10 +21,7 @@ _NEGLIGIBLE_MISFIT = 1e-5  # of the misfit of all zeros
 
 def misfit_of(objective: Objective, coefficients: Floats) -> float:
     """The objective in the units of a residual."""
-    return in_residual_units(objective, objective.at(coefficients))
-
-
-def in_residual_units(objective: Objective, value: float) -> float:
+    value = objective.at(coefficients)
     return value**0.5 if objective.squares else value
 
 

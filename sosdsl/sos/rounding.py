@@ -76,7 +76,7 @@ def _certify(
         return certificate, check(layout, item.condition, coefficients, certificate)
 
     tried = []
-    if cone.is_full and not item.divisors:
+    if cone.is_full:
         tried.append(checked(_as_integers(_holding_back(factors), cone, item)))
         if not tried[-1][1].delta:
             return tried[-1]

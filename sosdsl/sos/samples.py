@@ -1,6 +1,6 @@
 """The inequalities at sample points of their sets. Imposed only there, they bound the misfit from below."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -21,6 +21,7 @@ from sosdsl.sos.subspace import Subspace
 
 _FAR = 6.0  # on an unbounded set, a share of the samples spreads over this many working ranges
 _EXCHANGE_POOL = 3000
+_MOST_ENTRIES = 10**7
 _EXCHANGE_ROUNDS = 6
 
 
@@ -68,21 +69,22 @@ def sampled_rows(
     return rows
 
 
-def lower_bounds(
+def relaxations(
     layout: Layout,
-    conditions: Iterable[Condition],
+    conditions: Collection[Condition],
     subspace: Subspace,
     objective: Objective,
-    feasible: Floats,
+    start: Floats,
     deadline: Deadline,
-) -> Iterator[float]:
-    """Rising values of the objective that no model which obeys the conditions can beat.
+) -> Iterator[Floats]:
+    """Optima under the conditions at ever more points. No model that obeys them does better than any.
 
-    The search starts where the `feasible` c comes nearest to a violation, and adds violated points.
+    The search starts where the c in `start` comes nearest to a violation, and adds violated points.
     """
-    pool = sampled_rows(layout, conditions, subspace, _EXCHANGE_POOL)
+    widths = sum(len({j for form in condition.poly.values() for j in form}) for condition in conditions)
+    pool = sampled_rows(layout, conditions, subspace, min(_EXCHANGE_POOL, _MOST_ENTRIES // (widths + 1)))
     chosen = [np.zeros(len(rows.offset), dtype=bool) for rows in pool]
-    over_z, z = pull_back(objective, subspace), (feasible / subspace.sizes)[subspace.free]
+    over_z, z = pull_back(objective, subspace), (start / subspace.sizes)[subspace.free]
     for step in range(_EXCHANGE_ROUNDS):
         added = False
         for rows, taken in zip(pool, chosen, strict=True):
@@ -100,4 +102,4 @@ def lower_bounds(
         if solution.status != "optimal":
             break
         z = solution.unknowns
-        yield over_z.at(z)
+        yield subspace.values(z)

@@ -12,7 +12,7 @@ from sosdsl.algebra.monomials import vandermonde
 from sosdsl.algebra.numbers import outward, to_flint, to_sympy
 from sosdsl.algebra.numeric import evaluate
 from sosdsl.algebra.ring import ONE, Form
-from sosdsl.algebra.sampling import sample_set, working_box
+from sosdsl.algebra.sampling import pull_inside, sample_set, working_box
 from sosdsl.algebra.scaling import named_points
 from sosdsl.algebra.sets import Set
 from sosdsl.arrays import Floats
@@ -28,6 +28,7 @@ _NOTABLE_POINTS = 130
 _RANDOM_POINTS = 60
 _STRETCHES = (4.0, 100.0, 1e4)  # how far out an unbounded set is probed, in working ranges
 _DENSE_SEARCH = 4000
+_REFINEMENTS = 22
 _MOST_ROWS = 40_000
 
 
@@ -165,10 +166,18 @@ def _worst_points(condition: Condition, layout: Layout, unit: Subspace) -> list[
     """Where a dense search finds a condition with no unknowns most violated."""
     where = condition.where
     points = np.concatenate([sample_set(where, layout.scaling, _DENSE_SEARCH, s) for s in _stretches(where)])
-    directions = np.random.default_rng(0).normal(size=(len(points), condition.space.directions))
-    values = _rows(condition, points, directions, unit).offset
-    worst = np.argsort(values if condition.sign == "nonnegative" else -abs(values))[:5]
-    return [_completed(where, point) for point in _rational(where, points[worst], layout, 10**6)]
+    low, high = working_box(where, layout.scaling)
+    rng = np.random.default_rng(0)
+    for step in range(_REFINEMENTS):
+        values = _rows(
+            condition, points, rng.normal(size=(len(points), condition.space.directions)), unit
+        ).offset
+        worst = points[np.argsort(values if condition.sign == "nonnegative" else -abs(values))[:5]]
+        near = np.repeat(worst, 40, axis=0)
+        near += (high - low) * 0.4 ** (step + 3) * rng.normal(size=near.shape)
+        points = np.vstack([worst, pull_inside(where, near, high - low)])
+    grids = (10**3, 10**6, 10**11)
+    return [_completed(where, point) for steps in grids for point in _rational(where, worst, layout, steps)]
 
 
 def _rows(condition: Condition, points: Floats, directions: Floats, unit: Subspace) -> Affine:

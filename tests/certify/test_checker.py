@@ -74,6 +74,15 @@ def test_a_changed_coefficient_leaves_only_true_verdicts(saved, index, power, si
         assert clause.verdict == "unproven" or clause.delta < 1e-4
 
 
+def test_large_coefficients_do_not_excuse_a_violation(saved):
+    def change(document):
+        document["body"]["coefficients"][:4] = ["-5", "1e12", "0", "-1e12"]
+        for verdict in document["body"]["verdicts"]:
+            verdict.update(verdict="within", delta="1e99")
+
+    assert [clause.verdict for clause in reopened(saved, change).verify().clauses][:2] == ["unproven"] * 2
+
+
 def test_a_file_that_says_exact_fails_on_the_least_error(saved):
     verification = reopened(saved, lambda d: d["body"]["coefficients"].__setitem__(0, "-1e-30")).verify()
     assert not verification.ok

@@ -8,6 +8,7 @@ import sympy as sp
 from flint import fmpq
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.integrate import quad
 
 import sosdsl
 from sosdsl import files
@@ -62,6 +63,28 @@ def test_potentials_are_integrated_from_the_field():
         sosdsl.parse("state q, p\nq' = p\np' = -2*sin(q) - q^3\nhamiltonian (q, p) as E").fit().functions["E"]
     )
     assert sp.nsimplify(found) == p**2 / 2 - 2 * sp.cos(q) + q**4 / 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "state x in [0, 5]; x' = 4*x^2.5/(1 + x^2.5) - x; gradient as V",
+        "state x, y in [1, 2]; let r = sqrt(x^2 + y^2); x' = -x/r^3; y' = -y/r^3; gradient as V",
+        "state x, y in [1, 2]; x' = x*sin(x) + y/x; y' = log(x) + tanh(y) + log(y); gradient as V",
+        "state x, y in [1, 2]; x' = sin(x - y)*cos(x - y); y' = -sin(x - y)*cos(x - y) + 1; gradient as V",
+        "state x, y in [1, 2]; x' = y*x*sin(x*y)*y; y' = x*x*y*sin(x*y); gradient as V",
+        "state x, y in [1000, 1001]; x' = (x - 1000)^3*y; y' = (x - 1000)^4/4; gradient as V",
+    ],
+)
+def test_a_potential_falls_by_the_work_of_the_field(text):
+    fit = sosdsl.parse(text.replace("; ", "\n")).fit()
+    start = np.array([float(state.low) + 0.2 for state in fit.model.states])
+    step = np.array([0.7, 0.4])[: len(start)]
+    work = quad(lambda s: fit.f(start + s * step) @ step, 0, 1)[0]
+    first, last = (
+        fit.functions["V"].subs(dict(zip("xy", p, strict=False))).evalf() for p in (start, start + step)
+    )
+    assert float(first - last) == pytest.approx(work, rel=1e-7)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)

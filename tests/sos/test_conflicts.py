@@ -30,6 +30,18 @@ def test_a_conflict_names_the_fewest_clauses_and_where_they_clash(clauses, lines
     assert place in conflict.value.message
 
 
+@pytest.mark.parametrize(
+    ("high", "clauses"),
+    [(1000, "x' >= 1 on {x <= 1}\nx' <= 0 on {x <= 1}"), (1e6, "x' >= 1\nx' <= 0 at (0)")],
+)
+def test_large_rates_do_not_hide_a_conflict(high, clauses):
+    values = np.linspace(0, high, 20)
+    with pytest.raises(sosdsl.Infeasible):
+        sosdsl.parse(f"state x in [0, {high}]\ndegree 3\nprior none\n{clauses}").fit(
+            {"x": values, "x'": 10 * values**3}
+        )
+
+
 def test_the_bounds_of_a_param_take_part_in_a_conflict():
     head = "state x, y in [0, 1]\nparam k >= 1\nx' = k*y\ny' = -x\n"
     with pytest.raises(

@@ -34,6 +34,15 @@ def model(text):
         "state s >= 0; s' = -2*s/(1 + s); -2 <= s' <= 0; diff(s', s) <= 0",
         "state h in [0, 4]; h' = 1 - sqrt(h); invariant domain; h' >= 0 on {h <= 0.9}",
         "state x in [-1, 1]; x' = pi*x^2 - 4; x' <= 0",
+        "state x, y in [0, 1]; x' = exp(-1)*y - x; y' = -y; invariant domain",
+        "state x in [-3, 3]; x' = -sin(x); x*x' <= 0",
+        "state x; x' = tanh(x) - x; x*x' <= 0",
+        "state x in [0, 1000]; x' = exp(x); x' >= 1 + x",
+        "state x in [0, 1e6]; x' = exp(-x); x' >= 0",
+        "state x in [1, 4]; x' = log(x); x' <= x - 1; x' >= (x - 1)/3",
+        "state x in [0, 1]; x' = sqrt(x) - x^0.75; x' >= 0",
+        "state x, y; x' = sin(2*x); y' = -2*sin(x)*cos(x); conserved x + y",
+        "state x in [0, 2]; x' = x*(1 - x); invariant {x^2 = 1}",
         "state x, y; x' = -x + y; y' = -x - y - y^3; contracting 1",
         "state x, y, z; x' = 10*(y - x); y' = x*(28 - z) - y; z' = x*y - 8/3*z; "
         "let V = x^2 + y^2 + (z - 38)^2; V' <= 0 on {V >= 1600}",
@@ -49,6 +58,8 @@ def test_true_clauses_are_proven_exactly(text):
         ("state x in [0, 1]; x' = x - 0.999; x' <= 0", lambda x: 0.999 < x <= 1),
         ("state x in [-1, 1]; x' = x^2 - 1e-12; x' >= 0", lambda x: abs(x) < 1e-6),
         ("state x in [0, 1]; x' = (x - 0.3137)^2 - 1e-5; x' >= 0", lambda x: (x - 0.3137) ** 2 < 1e-5),
+        ("state x in [0, 1000]; x' = (x^2 - 200000)^2 - 100; x' >= 0", lambda x: abs(x * x - 2e5) < 10),
+        ("state x; domain {(x - 1)^2 <= 1}; x' = -1; invariant {x >= 0}", lambda x: x == 0),
         ("state x; x' = 1 - x^2/10^6; x' >= 0", lambda x: abs(x) > 1000),
         ("state x in [0, 1]; x' = -x - 1e-10; invariant domain", lambda x: x == 0),
         ("state x in [0, 4]; x' = sin(x); x' >= 0", lambda x: 3.1416 < x <= 4),
@@ -78,11 +89,57 @@ def test_false_clauses_are_refuted_with_a_point(text, is_counter_example):
         "state x, y; x' = 1; y' = 0; invariant {x^2 + y^2 <= 0}",
         "state x, y; x' = 0; y' = 1; invariant {x^2 + y^2 <= 1, x >= 1}",
         "state x; x' = 1; invariant {x^2 = 0}",
+        "state x in [-1, 1]; x' = -1; invariant {x^3 >= 0} on {x = 0}",
+        "state x in [0, 1]; x' = -1; invariant {x^2 <= 0}",
+        "state x; x' = -1; invariant {x^3 >= 0} within 1e-3",
     ],
 )
 def test_a_face_whose_gradient_vanishes_proves_nothing(text):
     with pytest.raises((sosdsl.Undecided, sosdsl.Infeasible)):
         model(text).fit()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "state x in [0, 2]; x' = 1/(1 - x^2); invariant {x^2 <= 1}",
+        "state x in [-2, 2]; x' = 1/x - x; contracting 1",
+        "state x in [0, 2]; time discrete; x' = sqrt(1 - x); invariant domain",
+        "state x in [-2, 2]; x' = x + sqrt(x); x' >= 0",
+        "state x in [-2, -1]; x' = sqrt(x) - 5; x' >= 0",
+        "state x in [0, 2]; x' = sqrt(x - 2); x' >= 0",
+    ],
+)
+def test_a_clause_over_undefined_terms_is_refused(text):
+    with pytest.raises(sosdsl.Error, match=r"not defined|pole"):
+        model(text).fit()
+
+
+@pytest.mark.parametrize(
+    ("text", "proviso"),
+    [
+        ("state x in [-1, 1]; x' = -sqrt(x^2); diff(x', x, x) >= 0", "smooth"),
+        ("state x in [-1, 1]; x' = -(x^2)^(1/4); invariant {x >= 0}", "unique"),
+        ("state x, y; domain {x^2 + y^2 >= 1}; x' = -y/(x^2 + y^2); y' = x/(x^2 + y^2); gradient", "locally"),
+        ("state x in [1, 2]; x' = 1/x + sqrt(x); x' >= 0", ""),
+    ],
+)
+def test_a_verdict_says_when_it_leaves_out_kinks_and_poles(text, proviso):
+    (verdict,) = model(text).fit().verify().clauses
+    assert proviso in verdict.detail
+    assert bool(verdict.detail) == bool(proviso)
+
+
+def test_a_rotation_of_the_circle_is_no_gradient():
+    text = (
+        "state x, y in [-1, 1]; domain {x^2 + y^2 = 1}; let s = 2 - x^2 - y^2; x' = -y*s; y' = x*s; gradient"
+    )
+    with pytest.raises(sosdsl.Infeasible, match="equations as printed"):
+        model(text).fit()
+
+
+def test_a_printed_delta_is_rounded_up():
+    assert "within 0.15" in str(model("state x in [0, 1]; x' = 0.144; x' <= 0 within 0.144").fit().verify())
 
 
 def test_motzkins_polynomial_is_never_refuted():
