@@ -11,7 +11,7 @@ from sosdsl.learn.losses import Loss
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.prior import Posterior, Prior, posterior, with_prior
 from sosdsl.learn.space import Space
-from sosdsl.learn.squares import constrained, linked, stacked
+from sosdsl.learn.squares import among, constrained, linked, stacked
 from sosdsl.solve.program import Affine
 
 _LEAST_DAMPING = 1e-13  # of each column's squared length: below this a column is rounding error
@@ -78,7 +78,7 @@ class Local:
         for columns, found in posteriors:
             limits = []
             for group in self.space.groups:
-                kept = np.flatnonzero(np.isin(group.directions, columns))
+                kept = np.flatnonzero(among(group.directions, columns))
                 if len(kept) and len(group.limits):
                     limit = group.limit(kept, self.centre)
                     limits.append(replace(limit, columns=np.searchsorted(columns, group.directions[kept])))
@@ -130,7 +130,7 @@ class Descent:
             if not np.isfinite(trial.misfit.cost):
                 return replace(trial, evidence=np.inf)
             local = Local(self.space, trial)
-            if self.reselect:
+            if self.reselect and (step < 2 or step % 3 == 0):
                 trial = replace(trial, prior=self.reselect(local, trial.prior))
             posteriors = local.posteriors(trial.prior, 0.0)
             volume = sum(found.volume for _, found in posteriors) + trial.prior.costs.sum()

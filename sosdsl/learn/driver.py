@@ -24,6 +24,7 @@ from sosdsl.learn.guesses import first_misfits
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.plain import is_plain, prove, regress
+from sosdsl.learn.prior import UNSHRUNK, Prior
 from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose, reference_points
 from sosdsl.learn.search import Search
 from sosdsl.learn.space import auto_degrees, build_space
@@ -102,39 +103,56 @@ class _Learner:
                 return False
 
         if all(poly.highest is not None for poly in problem.model.polys):
-            return self._explore(problem, 0, None)
+            return self._explore(problem, 0)
         degree = 1
         while within(degree + 1, _MOST_UNKNOWNS if degree < 3 else _FEW_UNKNOWNS) and degree < _USUAL_DEGREE:
             degree += 1
-        best = self._explore(problem, degree, None)
+        best = self._explore(problem, degree)
         while best.degree == degree:
             degree += 2 if within(degree + 2, _FEW_UNKNOWNS) else 1
             if not within(degree, _MOST_UNKNOWNS):
                 break
-            higher = self._explore(problem, degree, best)
+            higher = self._raised(problem, degree, best)
             if higher.trial.evidence < best.search.recounted(best.trial, higher.trial.redundancy).evidence:
                 best = higher
         return best
 
-    def _explore(self, problem: Problem, degree: int, lower: _Explored | None) -> _Explored:
+    def _explore(self, problem: Problem, degree: int) -> _Explored:
         field = Field(self._layout(degree))
-        if lower is None:
-            misfits = first_misfits(problem, field, self.deadline)
-        else:
-            unknowns, known = np.zeros(field.layout.count), lower.trial.misfit
-            unknowns[positions_in(field.layout, known.field.layout)] = known.unknowns
-            misfits = [known.moved_to(field, unknowns)]
-        sizes = natural_sizes(field, problem, misfits[0].unknowns)
-        constraints = Constraints(field.layout, sizes, self.solver, self.deadline)
-        space = build_space(
-            field, constraints, sizes, reference_points(problem), misfits[0].unknowns, problem.rate_scales
-        )
-        search = Search(space, problem.model.learning, self.deadline, self.progress)
-        trial = first_fit(search.descent, misfits, lower.degree if lower else None, self.progress)
+        misfits = first_misfits(problem, field, self.deadline)
+        search, constraints, sizes = self._search(problem, field, misfits[0].unknowns)
+        trial = first_fit(search.descent, misfits, self.progress)
         if trial is None:
             constraints.certify(Objective())  # raises, with the reason, if the clauses are to blame
             raise Undecided("no model that obeys the clauses could be fitted to the data; check both")
+        return _Explored(search, search.selected(trial, search.space.top), sizes)
+
+    def _raised(self, problem: Problem, degree: int, lower: _Explored) -> _Explored:
+        """Carries a fit over to a higher degree, and chooses its terms again."""
+        field, known = Field(self._layout(degree)), lower.trial
+        unknowns, spreads = np.zeros((2, field.layout.count))
+        places = positions_in(field.layout, known.misfit.field.layout)
+        unknowns[places], spreads[places] = (
+            known.misfit.unknowns,
+            lower.search.space.spreads(known.prior.variances),
+        )
+        search, _, sizes = self._search(problem, field, unknowns)
+        space = search.space
+        costs = np.full(len(space.groups), known.prior.costs.sum() / len(space.groups))
+        prior = Prior(np.where(space.orders < 0, UNSHRUNK, space.variances(spreads)), costs)
+        trial = replace(
+            known,
+            misfit=known.misfit.moved_to(field, unknowns),
+            position=space.position(unknowns),
+            prior=prior,
+        )
         return _Explored(search, search.selected(trial, space.top), sizes)
+
+    def _search(self, problem: Problem, field: Field, guess: Floats) -> tuple[Search, Constraints, Floats]:
+        sizes = natural_sizes(field, problem, guess)
+        constraints = Constraints(field.layout, sizes, self.solver, self.deadline)
+        space = build_space(field, constraints, sizes, reference_points(problem), guess, problem.rate_scales)
+        return Search(space, problem.model.learning, self.deadline, self.progress), constraints, sizes
 
     def _certified(self, explored: _Explored, whitened: Misfit) -> Result:
         """`whitened` is a misfit whose drift, if any, has taken up the errors that persist."""
@@ -145,8 +163,7 @@ class _Learner:
         wide = trial.misfit.field.layout
 
         variances = np.where(trial.prior.shrunk, trial.prior.variances / trial.redundancy, np.inf)
-        spreads = np.full(wide.count, np.inf)
-        spreads[space.free] = np.sqrt(variances) * abs(space.units)
+        spreads = space.spreads(variances)
         smooth, used = trial.misfit.reweighed(searching_loss(descent.loss)), variances > 0
         stderr, flags = standard_errors(smooth, space.basis[:, used], variances[used], sizes)
         free = self._layout(max(layout.degree, min(3, wide.degree)))
@@ -167,7 +184,7 @@ class _Learner:
     def _proven(
         self, descent: Descent, trial: Trial, layout: Layout, sizes: Floats
     ) -> tuple[Trial, Layout, Proof]:
-        """The terms were chosen against sample points. If they admit no proof, the others return, held small."""
+        """Terms were chosen against sample points. If they admit no proof, others return, held small."""
         space, wide, variances = descent.space, trial.misfit.field.layout, trial.prior.variances
         attempts = [(layout, variances)]
         for looser in (layout, wide):

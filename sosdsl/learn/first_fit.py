@@ -18,15 +18,12 @@ _AGREEING = 3  # starts that must reach the best fit before the rest are passed 
 _LOST, _LOST_WITH_POLYS = 0.5, 0.2
 
 
-def first_fit(
-    descent: Descent, misfits: list[Misfit], degree: int | None, progress: Callable[[str], None]
-) -> Trial | None:
-    """At `degree`, or the first above it that lets the clauses hold; None if there is none."""
+def first_fit(descent: Descent, misfits: list[Misfit], progress: Callable[[str], None]) -> Trial | None:
+    """At the first degree that lets the clauses hold; None if there is none."""
     space = descent.space
-    if degree is None:
-        degree = min(_FIRST_DEGREE, space.top)
-        while degree > 1 and np.count_nonzero(space.degrees <= degree) > _FIRST_TERMS:
-            degree -= 1
+    degree = min(_FIRST_DEGREE, space.top)
+    while degree > 1 and np.count_nonzero(space.degrees <= degree) > _FIRST_TERMS:
+        degree -= 1
     for attempted in range(degree, space.top + 1):
         trials: list[Trial] = []
         for number, misfit in enumerate(misfits, 1):

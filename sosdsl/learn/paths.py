@@ -263,7 +263,7 @@ class PathMisfit:
         return self.settled()
 
     def tighter(self) -> "PathMisfit":
-        """With less drift: none, once the rest no longer matters. An unstable field makes much of a little."""
+        """With less drift, or none once it no longer matters. An unstable field makes much of a little."""
         if not self.strays:
             exact = replace(self, drift=0 * self.drift).refined(0.1)
             if exact.cost < 1.01 * self.cost + 10 or (self.drift < _EXACT * self.precision).all():

@@ -83,7 +83,7 @@ def tune(problem: Floats, usual: Floats, features: Floats) -> Tuned:
         slope = features.T @ (learned.diagonal() - mean**2) / 2 + theta
         curvature = features.T @ (learned * (learned + np.outer(mean, mean))) @ features / 4 + identity
         move = -np.linalg.solve(curvature, slope)
-        if -slope @ move < 0.05:
+        if -slope @ move < 0.1:
             break
         move *= min(1.0, _LARGEST_MOVE / max(abs(features @ move).max(), 1e-9))
         while (moved := at(theta + move)).evidence > best.evidence and abs(move).max() > 0.05:

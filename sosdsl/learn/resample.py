@@ -21,7 +21,7 @@ from sosdsl.learn.finish import certified
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit, standardised
 from sosdsl.learn.paths import PathMisfit
-from sosdsl.learn.prior import UNSHRUNK, Prior
+from sosdsl.learn.prior import Prior
 from sosdsl.learn.problem import PathProblem, natural_sizes, pose, reference_points
 from sosdsl.learn.rates import RateMisfit, rate_misfit
 from sosdsl.learn.score import simulate_run
@@ -72,7 +72,7 @@ class Resampler:
         self._space = space = build_space(
             field, self._constraints, sizes, reference_points(problem), unknowns, problem.rate_scales
         )
-        variances = np.minimum((spreads[space.free] / space.units) ** 2, UNSHRUNK)
+        variances = space.variances(spreads)
         misfit: Misfit
         if isinstance(problem, PathProblem):
             misfit = self._fitted_paths(problem, field)

@@ -55,32 +55,33 @@ class Search:
 
     def _chosen(self, trial: Trial, top: int) -> Trial:
         """Chooses terms on the problem linearised at a trial, fits them, and repeats from there."""
-        passes: list[tuple[Family, float]] = [("sparse", 1.0)]
-        if isinstance(trial.misfit, PathMisfit):
-            # A linearisation undervalues terms that would change the paths' stability. So the few largest
-            # terms get a fit of their own, and the choice is made again from there.
-            passes.append(("sparse", _COARSE))
-        fitted: dict[bytes, Trial] = {}
-        if not self.learning.sparse and self.learning.prior and trial.redundancy == 1:
-            passes.append(("either", 1.0))
-            fitted[(trial.prior.variances > 0).tobytes()] = trial
-        elif not self.learning.sparse:
-            # Errors that persist show that no few terms are the whole truth: weak ones are worth keeping.
-            passes = [("smooth", 1.0)]
-        for family, coarseness in passes:
-            for step in range(_ROUNDS):
-                self.progress("choosing terms")
-                blurred = replace(trial, redundancy=trial.redundancy * (1.0 if step else coarseness))
-                local = Local(self.space, blurred, self.space.degrees <= top)
-                prior = select(self.space, local.parts, local.centre, trial.prior, family, top)
-                if (terms := (prior.variances > 0).tobytes()) in fitted:
+        # Errors that persist show that no few terms are the whole truth, so weak ones are worth keeping.
+        either = self.learning.prior and trial.redundancy == 1
+        family: Family = "sparse" if self.learning.sparse else "either" if either else "smooth"
+        fitted = {_terms(trial.prior): trial} if family == "either" else {}
+
+        def best_from(trial: Trial, prior: Prior) -> Trial:
+            for _ in range(_ROUNDS):
+                if _terms(prior) in fitted:
                     break
-                fitted[terms] = self._refitted(trial, prior)
-                if not np.isfinite(fitted[terms].evidence):
-                    break
-                trial = fitted[terms]
-            trial = _better(min(fitted.values(), key=lambda trial: trial.evidence), trial)
-        return trial
+                fitted[_terms(prior)] = refitted = self._refitted(trial, prior)
+                trial = _better(refitted, trial)
+                prior = self._proposed(trial, family, top)
+            return _better(min(fitted.values(), key=lambda trial: trial.evidence), trial)
+
+        if family == "smooth" or not isinstance(trial.misfit, PathMisfit):
+            return best_from(trial, self._proposed(trial, family, top))
+        # A linearisation undervalues terms that would change the paths' stability. So a few terms get a
+        # fit of their own in any case, and so do the largest, if they are not among those.
+        first = self._proposed(trial, "sparse", top)
+        best = best_from(trial, first)
+        coarse = self._proposed(replace(best, redundancy=best.redundancy * _COARSE), "sparse", top)
+        return best_from(best, coarse) if coarse.variances[best.prior.variances == 0].any() else best
+
+    def _proposed(self, trial: Trial, family: Family, top: int) -> Prior:
+        self.progress("choosing terms")
+        local = Local(self.space, trial, self.space.degrees <= top)
+        return select(self.space, local.parts, local.centre, trial.prior, family, top)
 
     def _refitted(self, trial: Trial, prior: Prior) -> Trial:
         start = replace(trial, prior=prior, evidence=np.inf, damping=0.0)
@@ -146,6 +147,10 @@ class Search:
             )
             trial = _better(descent.run(trial), trial)
         return trial, replace(descent, tunes_noise=False)
+
+
+def _terms(prior: Prior) -> bytes:
+    return (prior.variances > 0).tobytes()
 
 
 def _better(new: Trial, old: Trial) -> Trial:

@@ -11,7 +11,7 @@ import numpy as np
 from sosdsl.arrays import Floats, Indices
 from sosdsl.learn.prior import UNSHRUNK, Prior, Tuned, tune, with_prior
 from sosdsl.learn.space import Group, Space
-from sosdsl.learn.squares import constrained, linked, stacked, triangle
+from sosdsl.learn.squares import among, constrained, linked, stacked, triangle
 from sosdsl.learn.subsets import best_subsets
 from sosdsl.solve.program import Affine
 
@@ -35,11 +35,6 @@ class _Choice:
     kept: Indices  # within the group
     tuned: Tuned
     price: float
-    strain: float
-
-    @property
-    def cost(self) -> float:
-        return self.tuned.evidence + self.price + self.strain
 
 
 def first_prior(space: Space, degree: int) -> Prior:
@@ -50,88 +45,94 @@ def first_prior(space: Space, degree: int) -> Prior:
 def select(
     space: Space, parts: tuple[Affine, ...], centre: Floats, prior: Prior, family: Family, degree: int
 ) -> Prior:
-    """`parts` are the residuals as functions of u − centre. `degree` is the most that `degree auto` may be."""
+    """`parts` are the residuals as functions of u − centre. `degree` is the most for `degree auto`."""
     variances, costs = prior.variances.copy(), prior.costs.copy()
     allowed = (space.degrees <= degree) | (space.orders < 0)
-    for together in linked(
-        len(centre), [part.columns for part in parts] + [g.directions for g in space.groups]
-    ):
+    links = [part.columns for part in parts] + [group.directions for group in space.groups]
+    for together in linked(len(centre), links):
         columns = together[allowed[together]]
         problem = triangle(stacked(parts, columns))
-        indices = [index for index, group in enumerate(space.groups) if group.directions[0] in together]
-        for index in indices * (1 if family == "full" or len(indices) == 1 else 2):
+        terms = columns[space.orders[columns] >= 0]
+        indices = [k for k, group in enumerate(space.groups) if among(group.directions, terms).any()]
+        unchanged = 0
+        for index in indices * (1 if family == "full" else 2):
+            if unchanged == len(indices):
+                break
             group = space.groups[index]
-            if not (allowed & (space.orders >= 0))[group.directions].any():
-                continue
-            own = np.isin(columns, group.directions)
+            own = among(columns, group.directions)
             others = np.flatnonzero(~own & (variances[columns] > 0))
             joint = with_prior(problem[:, [*others, *np.flatnonzero(own), -1]], variances[columns[others]])
             chooser = _Chooser(space, group, allowed, joint[len(others) :, len(others) :], centre)
-            if choice := chooser.best(family):
+            before = variances > 0
+            if choice := chooser.choose(family):
                 variances[group.directions] = 0
                 variances[group.directions[chooser.offered[choice.kept]]] = choice.tuned.variances
                 costs[index] = choice.tuned.cost + choice.price
+            unchanged = unchanged + 1 if (before == (variances > 0)).all() else 1
     return Prior(variances, costs)
 
 
 class _Chooser:
+    """The choices for one group. `problem` has a column for each direction on offer."""
+
     def __init__(
         self, space: Space, group: Group, allowed: np.ndarray, problem: Floats, centre: Floats
     ) -> None:
-        self.group, self.problem, self.centre = group, problem, centre
         self.offered = np.flatnonzero(allowed[group.directions])
-        self.orders = space.orders[group.directions[self.offered]]
-        self.params, self.terms = np.flatnonzero(self.orders < 0), np.flatnonzero(self.orders >= 0)
+        self._group, self._problem, self._centre = group, problem, centre
+        self._orders = space.orders[group.directions[self.offered]]
+        self._params, self._terms = np.flatnonzero(self._orders < 0), np.flatnonzero(self._orders >= 0)
+        self._best: _Choice | None = None
+        self._least = np.inf  # the best one's cost
 
-    def best(self, family: Family) -> _Choice | None:
-        choices = self._smooth(family != "full") if family != "sparse" else []
+    def choose(self, family: Family) -> _Choice | None:
+        """None if nothing on offer can obey the inequalities."""
         if family in ("sparse", "either"):
-            bound = min((choice.cost for choice in choices), default=np.inf)
-            choices += self._sparse(bound)
-        best = min(choices, key=lambda choice: choice.cost, default=None)
-        return best if best and np.isfinite(best.cost) else None
+            self._try_sparse()
+        if family != "sparse":
+            self._try_smooth(every_degree=family != "full")
+        return self._best
 
-    def _smooth(self, every_degree: bool) -> list[_Choice]:
-        choices: list[_Choice] = []
-        orders = np.unique(self.orders[self.terms])
-        for order in orders[orders >= min(1, orders[-1])] if every_degree else orders[-1:]:
-            kept = np.flatnonzero(self.orders <= order)
-            above = self.orders[kept] - 1.0
+    def _try_smooth(self, every_degree: bool) -> None:
+        orders, costs = np.unique(self._orders[self._terms]), [np.inf, np.inf]
+        for step, order in enumerate(orders[orders >= min(1, orders[-1])] if every_degree else orders[-1:]):
+            kept = np.flatnonzero(self._orders <= order)
+            above = self._orders[kept] - 1.0
             features = np.column_stack([np.full(len(kept), _SCALE_SPREAD), _DECAY_SPREAD * above])
-            price = _SMOOTH_COST + _DEGREE_COST * len(choices)
-            choices.append(self._choice(kept, _DECAY * above, features, price))
-            if len(choices) > 2 and choices[-3].cost < min(choices[-2].cost, choices[-1].cost):
+            costs.append(self._try(kept, _DECAY * above, features, _SMOOTH_COST + _DEGREE_COST * step))
+            if self._best and costs[-3] < min(costs[-2:]):
                 break
-        return choices
 
-    def _sparse(self, bound: float) -> list[_Choice]:
-        orders = self.orders[self.terms]
-        expected = len(self.group.equations) * _EXPECTED_TERMS[np.minimum(orders, len(_EXPECTED_TERMS) - 1)]
+    def _try_sparse(self) -> None:
+        orders, count = self._orders[self._terms], len(self._params)
+        expected = len(self._group.equations) * _EXPECTED_TERMS[np.minimum(orders, len(_EXPECTED_TERMS) - 1)]
         chances = np.minimum(expected / np.bincount(orders)[orders], 0.5)
         prices, base = -2 * np.log(chances / (1 - chances)), -2 * np.log1p(-chances).sum()
-        count = len(self.params)
-        reduced = with_prior(self.problem[:, [*self.params, *self.terms, -1]], np.full(count, UNSHRUNK))
-        choices: dict[bytes, _Choice] = {}
+        reduced = with_prior(self._problem[:, [*self._params, *self._terms, -1]], np.full(count, UNSHRUNK))
+        costs: dict[bytes, float] = {}
         for variance in _SEARCH_VARIANCES:
-            gap = -np.inf  # the least by which a tuned cost has exceeded the search's
+            gaps: list[float] = []  # by how much tuned costs have exceeded the search's
             for rough, subset in best_subsets(reduced[count:, count:], variance, prices, _FINALISTS):
-                if rough + gap - _MARGIN > bound:
+                if gaps and rough + min(gaps) - _MARGIN > self._least:
                     break
-                if (choice := choices.get(subset.tobytes())) is None:
-                    choice = choices[subset.tobytes()] = self._of_terms(subset, base + prices[subset].sum())
-                excess = choice.tuned.evidence + choice.price - rough
-                gap, bound = excess if np.isinf(gap) else min(gap, excess), min(bound, choice.cost)
-        return list(choices.values())
+                kept = np.sort(np.concatenate([self._params, self._terms[subset]]))
+                if kept.tobytes() not in costs:
+                    features = np.column_stack(
+                        [np.full(len(kept), _SHARED_SPREAD), _TERM_SPREAD * np.eye(len(kept))]
+                    )
+                    usual, price = np.full(len(kept), _TERM_SCALE), base + prices[subset].sum()
+                    costs[kept.tobytes()] = self._try(kept, usual, features, price)
+                gaps.append(costs[kept.tobytes()] - rough)
 
-    def _of_terms(self, subset: Indices, price: float) -> _Choice:
-        kept = np.sort(np.concatenate([self.params, self.terms[subset]]))
-        features = np.column_stack([np.full(len(kept), _SHARED_SPREAD), _TERM_SPREAD * np.eye(len(kept))])
-        return self._choice(kept, np.full(len(kept), _TERM_SCALE), features, price)
-
-    def _choice(self, kept: Indices, usual: Floats, features: Floats, price: float) -> _Choice:
-        terms = self.orders[kept] >= 0
-        problem = triangle(self.problem[:, [*kept, -1]])
+    def _try(self, kept: Indices, usual: Floats, features: Floats, price: float) -> float:
+        """Keeps the choice if it is the best so far. Returns its cost without regard to the inequalities."""
+        terms = self._orders[kept] >= 0
+        problem = triangle(self._problem[:, np.append(kept, -1)])
         tuned = tune(problem, np.where(terms, usual, np.log(UNSHRUNK)), features * terms[:, None])
-        limit = self.group.limit(self.offered[kept], self.centre)
-        obedient = constrained(tuned.posterior.mean, tuned.posterior.root, [limit])
-        return _Choice(kept, tuned, price, np.inf if obedient is None else obedient[1])
+        cost = tuned.evidence + price
+        if cost < self._least:
+            limit = self._group.limit(self.offered[kept], self._centre)
+            obedient = constrained(tuned.posterior.mean, tuned.posterior.root, [limit])
+            if obedient and cost + obedient[1] < self._least:
+                self._best, self._least = _Choice(kept, tuned, price), cost + obedient[1]
+        return cost

@@ -7,6 +7,7 @@ import numpy as np
 from sosdsl.algebra.ring import ONE
 from sosdsl.arrays import Floats, Indices
 from sosdsl.learn.field import Field
+from sosdsl.learn.prior import UNSHRUNK
 from sosdsl.learn.squares import linked, stacked
 from sosdsl.solve.program import Affine
 from sosdsl.sos.constraints import Constraints
@@ -56,6 +57,15 @@ class Space:
 
     def position(self, unknowns: Floats) -> Floats:
         return (unknowns - self.origin)[self.free] / self.units
+
+    def spreads(self, variances: Floats) -> Floats:
+        """A prior's standard deviation for each entry of c; infinite where it does not act."""
+        spreads = np.full(len(self.origin), np.inf)
+        spreads[self.free] = np.where(variances < UNSHRUNK, np.sqrt(variances) * abs(self.units), np.inf)
+        return spreads
+
+    def variances(self, spreads: Floats) -> Floats:
+        return np.minimum((spreads[self.free] / self.units) ** 2, UNSHRUNK)
 
     def shifted(self, position: Floats) -> "Space":
         """With its origin, which is where the prior is centred, at `position`."""

@@ -1,6 +1,7 @@
 """Linear least squares: compression, independent parts, and linear inequalities."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,7 +9,7 @@ from scipy.linalg import lapack
 from sosdsl.arrays import Floats, Indices
 from sosdsl.solve.program import Affine
 
-_QR_BLOCK = 32
+_QR_BLOCK = 8
 
 
 def triangle(rows: Floats) -> Floats:
@@ -16,8 +17,18 @@ def triangle(rows: Floats) -> Floats:
     rank = min(rows.shape)
     if rank == 0:
         return rows[:0]
-    factored, _, _ = lapack.dgeqrt(min(_QR_BLOCK, rank), rows)
-    return np.triu(factored[:rank])
+    factored, _, _ = lapack.dgeqrt(min(max(_QR_BLOCK, rank // 8), rank), rows)
+    return factored[:rank] * _upper(rank, rows.shape[1])
+
+
+@lru_cache(maxsize=256)
+def _upper(rows: int, columns: int) -> np.ndarray:
+    return np.arange(rows)[:, None] <= np.arange(columns)
+
+
+def among(indices: Indices, ordered: Indices) -> np.ndarray:
+    """Like np.isin for sorted `ordered`, without its overhead."""
+    return np.append(ordered, -1)[np.searchsorted(ordered, indices)] == indices
 
 
 def inverse(upper: Floats) -> Floats:
@@ -34,7 +45,7 @@ def stacked(parts: Iterable[Affine], columns: Indices) -> Floats:
     """The rows of the parts that touch the sorted `columns`, over those columns and then the offset."""
     blocks = [np.zeros((0, len(columns) + 1))]
     for part in parts:
-        inside = np.isin(part.columns, columns, kind="table")
+        inside = among(part.columns, columns)
         if inside.any():
             block = np.zeros((len(part.offset), len(columns) + 1))
             block[:, np.searchsorted(columns, part.columns[inside])] = part.matrix[:, inside]
@@ -48,7 +59,7 @@ def linked(size: int, links: Iterable[Indices]) -> list[Indices]:
     labels = np.arange(size)
     for link in links:
         if len(link) and (labels[link] != labels[link[0]]).any():
-            labels[np.isin(labels, labels[link])] = labels[link].min()
+            labels[among(labels, np.unique(labels[link]))] = labels[link].min()
     return [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
 

@@ -49,6 +49,8 @@ class Starts:
         """(runs, rows, 1 + states + params): each value and its slopes, as a distance in `units`."""
         count, known = starts.shape[1], np.isfinite(self._measured)
         rows = self._evaluated(starts, unknowns)
+        if not (self._equal.any() or self.pinned.any() or (rows[:, :, 0] < 0).any()):
+            return rows[:, :0]
         lengths = np.linalg.norm(rows[:, :, 1 : 1 + count] * units, axis=2) + 1e-300
         measured = self._evaluated(np.where(known, self._measured, starts), unknowns)[:, :, 0] / lengths
         fully_measured = ~((rows[:, :, 1 : 1 + count] != 0) & ~known[:, None]).any(axis=2)

@@ -30,8 +30,10 @@ def best_subsets(problem: Floats, variance: float, prices: Floats, count: int) -
     while members.shape[1] < size and idle < _PATIENCE:
         lengths = np.maximum(lengths, 1.0)
         grown = costs[:, None] - overlaps**2 / lengths + np.log(lengths) + prices
-        np.put_along_axis(grown, members, np.inf, axis=1)
-        order = np.argsort(grown, axis=None)[: min(4 * _WIDTH, len(members) * (size - members.shape[1]))]
+        grown[np.arange(len(members))[:, None], members] = np.inf
+        wanted = min(4 * _WIDTH, len(members) * (size - members.shape[1]))
+        order = np.argpartition(grown.ravel(), wanted - 1)[:wanted]
+        order = order[np.argsort(grown.ravel()[order])]
         _, firsts = np.unique((names[:, None] ^ keys).ravel()[order], return_index=True)
         parents, added = np.divmod(order[np.sort(firsts)[:_WIDTH]], size)
         factors, costs = factors[parents], grown[parents, added]
@@ -43,4 +45,4 @@ def best_subsets(problem: Floats, variance: float, prices: Floats, count: int) -
         members, names = np.column_stack([members[parents], added]), names[parents] ^ keys[added]
         idle = 0 if costs[0] < found[0][0] else idle + 1
         found = sorted([*found, *zip(costs.tolist(), members, strict=True)], key=lambda pair: pair[0])[:count]
-    return [(cost, np.sort(subset)) for cost, subset in found]
+    return found

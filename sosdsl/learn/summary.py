@@ -52,7 +52,7 @@ def choices_made(layout: Layout, unknowns: Floats, trial: Trial) -> tuple[str, .
         )
     if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays:
         notes.append(
-            "No exact solution follows a whole run, so the runs were fitted as if disturbed at random. The misfit "
-            "is that of the disturbed paths; a simulation will stray further."
+            "No exact solution follows a whole run, so the runs were fitted as if disturbed at random. "
+            "The misfit is that of the disturbed paths; a simulation will stray further."
         )
     return tuple(notes)
