@@ -118,19 +118,21 @@ def against_heyoka(modules: dict[Case, ModuleType]) -> None:
 
 
 def for_scale(modules: dict[Case, ModuleType]) -> None:
-    table("One trajectory, 1,000 outputs: times their speed, at 1e-6 / 1e-10", "Field", "SciPy", "PySINDy")
+    title = "One trajectory, 1,000 outputs: times their speed"
+    table(title, "Field", "SciPy DOP853, 1e-6", "SciPy DOP853, 1e-10", "PySINDy, rtol 1e-7")
     for case, module in modules.items():
-        job, cells = Job(case, 1, 1000), []
-        polynomial = all(rate.is_polynomial() for rate in case.dynamics.rates)
-        for peer in [peers.scipy_single] + [peers.pysindy_single] * polynomial:
-            solver, parts = functools.partial(peer, case.dynamics), []
-            for error in ERRORS:
-                settings = (tolerance for tolerance in TOLERANCES[::4] if tolerance <= 10 * error)
-                simulate = solver(job.loosest(solver, settings, error))
-                theirs = seconds(functools.partial(simulate, job.starts[0], job.times), 2)
-                parts.append(f"{theirs / seconds(ours(module, job, job.error(simulate))):,.0f}×")
-            cells.append(" / ".join(parts))
-        row(case.name, *cells, *["–"] * (not polynomial))
+        job, ratios = Job(case, 1, 1000), []
+        solver = functools.partial(peers.scipy_single, case.dynamics)
+        for error in ERRORS:
+            simulate = solver(job.loosest(solver, TOLERANCES[::4], error))
+            peer = functools.partial(simulate, job.starts[0], job.times)
+            theirs, mine = in_turn(peer, ours(module, job, job.error(simulate)))
+            ratios.append(f"{theirs / mine:,.0f}×")
+        if all(rate.is_polynomial() for rate in case.dynamics.rates):
+            simulate, began = peers.pysindy_single(case.dynamics, 1e-7), time.process_time()
+            achieved = job.error(simulate)  # one run takes seconds, so it is also the timed one
+            ratios.append(f"{(time.process_time() - began) / seconds(ours(module, job, achieved)):,.0f}×")
+        row(case.name, *[*ratios, "–"][:3])
 
 
 def batched_rates(modules: dict[Case, ModuleType]) -> None:

@@ -1,6 +1,5 @@
 """The source text of a system's rates, and the choice of the method that integrates them."""
 
-import hashlib
 import math
 import textwrap
 from collections import Counter
@@ -57,10 +56,6 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
         ),
     }
     return Field(source, settings, method)
-
-
-def fingerprint(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _uses(graph: Graph, results: list[int]) -> Counter[int]:

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from sosdsl.codegen.dynamics import Dynamics
 from sosdsl.codegen.embed import assemble
-from sosdsl.codegen.field import fingerprint, write_field
+from sosdsl.codegen.field import write_field
 from sosdsl.files import write_whole
 
 _METHOD_FILES = {
@@ -20,7 +20,6 @@ _METHOD_FILES = {
 }
 _BEFORE = ["system", "stops", "arguments", "series", "method", "review", "driver", "points", "model"]
 _AFTER = ["values", "memory", "elementary", "machine", "caching", "native"]
-_UNSET = "fingerprint=None"
 
 _BEGINNING = """\
 STATES = {states!r}
@@ -38,7 +37,7 @@ _SYSTEM = System(
     states=STATES,
     inputs=INPUTS,
 {settings}
-    {fingerprint},
+    fingerprint=own_fingerprint(),
 )
 _MODEL = Model(_SYSTEM, Native(_SYSTEM), {method}, {stiff})
 f, jacobian, simulate, rhs = _MODEL.f, _MODEL.jacobian, _MODEL.simulate, _MODEL.engine.rhs()
@@ -56,14 +55,11 @@ def module_source(dynamics: Dynamics, heading: str) -> str:
     )
     ending = _ENDING.format(
         settings="\n".join(f"    {name}={value!r}," for name, value in field.settings.items()),
-        fingerprint=_UNSET,
         method=field.method,
         stiff=None if dynamics.discrete else "Rosenbrock",
     )
     files = [f"sosdsl.codegen.runtime.{name}" for name in _BEFORE + _METHOD_FILES[field.method] + _AFTER]
-    source = assemble(heading, _usage(dynamics), beginning, files, ending)
-    head, _, tail = source.rpartition(_UNSET)
-    return f'{head}fingerprint="{fingerprint(source)}"{tail}'
+    return assemble(heading, _usage(dynamics), beginning, files, ending)
 
 
 def _usage(dynamics: Dynamics) -> str:

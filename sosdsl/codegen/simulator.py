@@ -6,7 +6,7 @@ from typing import Any
 
 from sosdsl.arrays import Floats
 from sosdsl.codegen.dynamics import Dynamics
-from sosdsl.codegen.field import fingerprint, write_field
+from sosdsl.codegen.field import write_field
 from sosdsl.codegen.impatient import Impatient, TooSlow
 from sosdsl.codegen.runtime.arguments import InputError
 from sosdsl.codegen.runtime.iteration import Iteration
@@ -78,7 +78,7 @@ def build_model(dynamics: Dynamics, engine: Callable[[System], Any], allow_taylo
         rates=namespace["rates"],
         states=tuple(map(str, dynamics.states)),
         inputs=tuple(map(str, dynamics.inputs)),
-        fingerprint=fingerprint(field.source),
+        fingerprint="uncached",
         **field.settings,
     )
     return Model(system, engine(system), _METHODS[field.method], None if dynamics.discrete else Rosenbrock)

@@ -1,5 +1,6 @@
 """Generated modules at work. Each kernel takes a while to compile, so a few modules serve all tests."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -95,6 +96,10 @@ def test_order_and_threads_change_no_bit(name, request):
     with ThreadPoolExecutor(4) as pool:
         parts = pool.map(lambda part: module.simulate(part, t, 0.5), np.array_split(starts, 13))
     assert_array_equal(np.concatenate(list(parts)), expected)
+
+
+def test_functions_can_be_sent_to_a_process_pool(smooth):
+    assert pickle.loads(pickle.dumps(smooth.simulate)) == smooth.simulate
 
 
 @pytest.mark.parametrize("width", [2, 8])

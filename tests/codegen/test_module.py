@@ -27,9 +27,9 @@ def test_quoted_text_stays_text(text):
 
 
 def test_any_names_and_heading(tmp_path):
-    names = ("lambda", "θ", "x[1]", "np", "x0", "fingerprint=None")
+    names = ("lambda", "θ", "x[1]", "np", "x0", "{rates}")
     states = tuple(map(sp.Symbol, names))
-    heading = '# coding: latin-1\nθ′ = C:\\new\\N """ {rates} fingerprint=None'
+    heading = '# coding: latin-1\nθ′ = C:\\new\\N """ {rates}'
     system = Dynamics(states, (sp.Symbol("m"),), (*states[1:], sp.Symbol("m")), False, (1.0,) * 6)
     module = write_module(tmp_path / "my model.v2.py", module_source(system, heading))
     assert (names, ("m",)) == (module.STATES, module.INPUTS)
@@ -81,8 +81,9 @@ def run_beside(folder, program, **environment):
 
 
 def test_it_stands_alone_and_is_cached_under_any_name(tmp_path):
-    for name, factor in (("one", 1), ("two", 2)):
-        save_module(tmp_path / f"{name}.py", module_source(dynamics(sp.S(factor)), ""))
+    source = module_source(dynamics(sp.S(777)), "")
+    for name, factor in (("one", 1), ("two", 2)):  # edited copies of one module
+        save_module(tmp_path / f"{name}.py", source.replace("777.0", f"{factor}.0"))
         run_beside(tmp_path, f"import {name}; assert {name}.f([0]) == {factor}")
     program = """
 import runpy

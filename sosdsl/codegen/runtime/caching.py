@@ -1,12 +1,26 @@
 """Compiling with Numba, and keeping the result on disk where that is safe."""
 
 import contextlib
+import hashlib
+import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+
+
+def own_fingerprint() -> str:
+    """Of the calling module's code, as it was loaded. So an edited copy never meets the original's cache."""
+
+    def contents(code: types.CodeType) -> list[Any]:
+        constants = [contents(c) if isinstance(c, types.CodeType) else c for c in code.co_consts]
+        return [code.co_code, code.co_names, constants]
+
+    frame: Any = inspect.currentframe()
+    return hashlib.sha256(repr(contents(frame.f_back.f_code)).encode()).hexdigest()[:16]
 
 
 def cached(function: Callable[..., Any], name: str, *, on_disk: bool = True, **options: Any) -> Any:

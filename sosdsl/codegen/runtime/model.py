@@ -43,6 +43,10 @@ class Model:
         self._plan: Callable[..., Any] = functools.lru_cache(64)(self._new_plan)
         self._point_kernel = functools.cache(self._new_point_kernel)
 
+    def __reduce__(self) -> str:
+        """A process pool pickles `simulate`. The worker finds the model under its name in the module."""
+        return "_MODEL"
+
     def f(self, x: Any, u: Any = None) -> np.ndarray:
         """The rates, or in discrete time the next state: (n,) -> (n,), or (k, n) -> (k, n)."""
         return self._at_points(rates_at, (), x, u)

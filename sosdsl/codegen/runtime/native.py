@@ -6,10 +6,10 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from sosdsl.codegen.runtime.caching import cached
@@ -29,7 +29,7 @@ def register_width() -> int:
     """How many floats fit in a register of the CPU that Numba compiles for."""
     features = _CONFIGURATION.CPU_FEATURES
     if features is None:
-        features = llvmlite.binding.get_host_cpu_features().flatten()
+        features = get_host_cpu_features()
     return next((width for name, width in (("+avx512f", 8), ("+avx", 4)) if name in features.split(",")), 2)
 
 

@@ -1,8 +1,8 @@
 """The system to simulate, and the terms that the code below is written in.
 
 Each algorithm is written once, against a machine `m`. On the compiling machine its arithmetic emits LLVM
-instructions that work on several trajectories ("lanes") at once, and `for _ in m.when(...)`, `m.repeat(...)`
-and `m.range(...)` emit branches and loops. So what must outlive such a block is kept in `m.vector`s and
+instructions that work on several trajectories ("lanes") at once, and `for _ in m.when(...)`, `m.repeat`
+and `m.range` emit branches and loops. So what must outlive such a block is kept in `m.vector`s and
 `m.record`s, not in Python variables.
 """
 
