@@ -92,7 +92,7 @@ def ladder(experiment, draws):
         for name, model in models.items()
     }
     table(
-        f"{experiment.name}: relative field error (target with all clauses, first column: {experiment.target})",
+        f"{experiment.name}: relative field error (target at the longer horizon: {experiment.target})",
         ["Model", *(f"Samples to t = {horizon}" for horizon in experiment.horizons)],
         [[name, *(median(experiment.error, each) for each in both)] for name, both in fitted.items()],
     )

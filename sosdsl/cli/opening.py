@@ -41,11 +41,9 @@ def proven_fit(arguments: Namespace) -> Fit:
         _guard_output(arguments, fit.model)
         if arguments.data:
             fit.verification = verification_of(fit, arguments)
-    try:
-        # Steps given by --data make even a switched fit that holds none answer for its claim.
-        (Fit if arguments.data else type(fit)).require_proof(fit)
-    except Unproven as error:
-        raise Unproven(f"{arguments.file}: {error.message}") from None
+            if not fit.verification.ok:
+                raise Unproven(f"{arguments.file} does not explain these data:\n  {fit.verification}")
+    fit.require_proof()
     for doubt in () if fit.model.switched else fit.doubts:
         console.complain(f"WARNING: {doubt}")
     return fit

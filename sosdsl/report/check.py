@@ -92,7 +92,7 @@ def describe_check(model: Model, data: Data, checked: Checked, page: Page) -> st
     equations = [
         line
         for state, rate in zip(model.states, model.equations, strict=True)
-        for line in page.formula(printer.rate(state.name), printer.terms(rate))
+        for line in page.formula(printer.rate(state.name), printer.text(rate))
     ]
     clauses = [
         line

@@ -26,16 +26,12 @@ class Printer:
         self._names: dict[sp.Expr, str] = {}
 
     def text(self, expression: sp.Expr) -> str:
-        return " ".join(self.terms(expression))
-
-    def terms(self, expression: sp.Expr) -> list[str]:
-        """The pieces between which a line may break. Each but the first begins with its sign."""
         terms = [self._term(term) for term in sorted(sp.Add.make_args(expression), key=self._rank)]
         if len(terms) == 2 and terms[0][0] and not terms[1][0]:
             terms.reverse()
         minus, (negative, first) = self.notation.minus, terms[0]
         rest = [f"{minus if negative else '+'} {text}" for negative, text in terms[1:]]
-        return [minus * negative + first, *rest]
+        return " ".join([minus * negative + first, *rest])
 
     def rate(self, name: str) -> str:
         return self.notation.prime.format(self.notation.name(name))
@@ -44,7 +40,7 @@ class Printer:
         return self.decimal(repr(value) if self._digits is None else f"{value:.{self._digits}g}")
 
     def decimal(self, text: str) -> str:
-        mantissa, _, exponent = text.replace("inf", "∞" if self.notation.stacks else "inf").partition("e")
+        mantissa, _, exponent = text.replace("inf", self.notation.infinity).partition("e")
         text = self.notation.scientific.format(mantissa, int(exponent)) if exponent else mantissa
         return text.replace("-", self.notation.minus)
 
@@ -81,15 +77,16 @@ class Printer:
         text = notation.times.join(filter(None, [*numbers, self._times.join(above)])) or "1"
         if below:
             divisor = self._times.join(below)
-            text = notation.quotient.format(text, notation.brackets.format(divisor) if below[1:] else divisor)
+            is_bare = len(below) == 1 or notation.stacks
+            text = notation.quotient.format(text, divisor if is_bare else f"({divisor})")
         return negative, text
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> str:
         if exponent is sp.S.One:
             return self._factor(base)
         if exponent is sp.S.Half:
-            return self._call("sqrt", [self.text(base)])
-        raised = self.text(exponent) if self.notation.stacks else self._factor(exponent)
+            return self.notation.root.format(self.text(base))
+        raised = self.text(exponent) if self.notation.raises else self._factor(exponent)
         return self.notation.power.format(self._factor(base), raised)
 
     def _factor(self, factor: sp.Expr) -> str:
@@ -105,7 +102,7 @@ class Printer:
         if isinstance(factor, Unknown):
             return self._unknown(factor)
         if factor.is_Add or factor.is_Mul or factor.is_Pow or factor.is_Number:
-            return self.notation.brackets.format(self.text(factor))
+            return f"({self.text(factor)})"
         return self._call(type(factor).__name__.lower(), [self.text(each) for each in factor.args])
 
     def _unknown(self, node: Unknown) -> str:

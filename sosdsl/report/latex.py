@@ -1,5 +1,6 @@
 """Equations and matrices as LaTeX, for a paper or a notebook."""
 
+import re
 from collections.abc import Mapping
 
 import sympy as sp
@@ -16,7 +17,7 @@ def equations_latex(model: Model, equations: Mapping[str, sp.Expr], functions: M
     printer, lines = Printer(model, LATEX), []
     sides = [(printer.rate(name), rate) for name, rate in equations.items()]
     for left, right in sides + [(LATEX.name(name), value) for name, value in functions.items()]:
-        terms = printer.terms(right)
+        terms = _terms(printer.text(right))
         for first in range(0, len(terms), _TERMS_IN_A_LINE):
             lead = r"&\quad {}" if first else f"{left} &="
             lines.append(" ".join([lead, *terms[first : first + _TERMS_IN_A_LINE]]))
@@ -29,6 +30,16 @@ def matrices_latex(model: Model, matrices: Floats) -> str:
         rows = [" & ".join(map(printer.number, row)) for row in matrix]
         lines.append(f"A_{{{mode}}} &= {_environment('bmatrix', rows)}")
     return _environment("aligned", lines)
+
+
+def _terms(text: str) -> list[str]:
+    """The pieces between which a line may break: before a sign, and outside all braces."""
+    terms: list[str] = []
+    depth = 0
+    for piece in re.split(r"(?= [-+] )", text):
+        terms.append(terms.pop() + piece if depth else piece.strip())
+        depth += piece.count("{") - piece.count("}")
+    return terms
 
 
 def _environment(name: str, lines: list[str]) -> str:

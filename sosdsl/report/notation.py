@@ -18,19 +18,21 @@ _INDEXED = re.compile(r"(.+?)(?:\[(.*)\]|(\d+))?")
 
 @dataclass(frozen=True)
 class Notation:
-    """The strings are templates for `str.format`, but for the signs."""
+    """Strings with braces are templates for `str.format`. The defaults are those of .dyn text."""
 
-    name: Callable[[str], str]
-    minus: str
-    times: str
-    times_words: str  # where names are words, which would run together
-    power: str
-    scientific: str
-    brackets: str
-    quotient: str
-    call: str
-    prime: str
-    stacks: bool  # exponents are raised, so they need no brackets
+    name: Callable[[str], str] = str
+    minus: str = "-"
+    infinity: str = "inf"
+    times: str = "*"
+    times_words: str = "*"  # where names are words, which would run together
+    power: str = "{}^{}"
+    root: str = "sqrt({})"
+    scientific: str = "{}e{}"
+    quotient: str = "{}/{}"
+    call: str = "{}({})"
+    prime: str = "{}'"
+    raises: bool = False  # exponents need no brackets
+    stacks: bool = False  # divisors need no brackets
 
 
 def _split(name: str) -> tuple[str, str]:
@@ -61,30 +63,30 @@ def _latex_name(name: str) -> str:
     return stem + (f"_{{{index}}}" if index else "")
 
 
-PLAIN = Notation(str, "-", "*", "*", "{}^{}", "{}e{}", "({})", "{}/{}", "{}({})", "{}'", stacks=False)
+PLAIN = Notation()
 HTML = Notation(
     _html_name,
-    "−",
-    "\u2009",
-    "\u200a·\u200a",
-    "{}<sup>{}</sup>",
-    "{}×10<sup>{}</sup>",
-    "({})",
-    "{}/{}",
-    "{}({})",
-    "{}′",
-    True,
+    minus="−",
+    infinity="∞",
+    times="\u202f",
+    times_words="·",
+    power="{}<sup>{}</sup>",
+    root="√({})",
+    scientific="{}×10<sup>{}</sup>",
+    prime="{}′",
+    raises=True,
 )
 LATEX = Notation(
     _latex_name,
-    "-",
-    r"\,",
-    r"\cdot ",
-    "{{{}}}^{{{}}}",
-    r"{}\times 10^{{{}}}",
-    r"\left({}\right)",
-    r"\frac{{{}}}{{{}}}",
-    r"\operatorname{{{}}}\left({}\right)",
-    "{{{}}}'",
+    infinity=r"\infty",
+    times=r"\,",
+    times_words=r"\cdot ",
+    power="{{{}}}^{{{}}}",
+    root=r"\sqrt{{{}}}",
+    scientific=r"{}\times 10^{{{}}}",
+    quotient=r"\frac{{{}}}{{{}}}",
+    call=r"\operatorname{{{}}}({})",
+    prime="{{{}}}'",
+    raises=True,
     stacks=True,
 )

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from sosdsl.certify.verdict import ClauseVerdict, Verdict, Verification
+from sosdsl.certify.verdict import ClauseVerdict, Verdict, Verification, bound_text
 from sosdsl.data.runs import Data
 from sosdsl.fit.result import Result
 from sosdsl.language.model import Clause, Model
@@ -66,7 +66,10 @@ def clause_rows(model: Model, verification: Verification, doubted: Sequence[int]
         for verdict in ("exact", "within", "unproven"):
             for text, indices in folded(model, [i for i in family if verdicts[i].verdict == verdict]):
                 worst = max((verdicts[index] for index in indices), key=lambda each: each.delta)
-                rows.append(_row(text, worst, not suspects.isdisjoint(indices)))
+                details = dict.fromkeys(filter(None, (verdicts[index].detail for index in indices)))
+                rows.append(
+                    _row(text, replace(worst, detail="; ".join(details)), not suspects.isdisjoint(indices))
+                )
     return rows + [_row(verdict.label, verdict, False) for verdict in verdicts[len(model.clauses) :]]
 
 
@@ -76,14 +79,8 @@ def result_rows(result: Result) -> list[ClauseRow]:
 
 
 def _row(text: str, verdict: ClauseVerdict, doubted: bool) -> ClauseRow:
-    words = f"within {_rounded_up(verdict.delta)}" if verdict.verdict == "within" else verdict.verdict
+    words = f"within {bound_text(verdict.delta)}" if verdict.verdict == "within" else verdict.verdict
     return ClauseRow(text, verdict.verdict, words, verdict.detail, doubted)
-
-
-def _rounded_up(delta: float) -> str:
-    """A bound must not shrink in print."""
-    text = f"{delta:.2g}"
-    return text if float(text) >= delta else f"{float(text) + 10 ** (math.floor(math.log10(delta)) - 1):.2g}"
 
 
 def param_rows(result: Result) -> list[tuple[str, str, str, str]]:

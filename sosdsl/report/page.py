@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +26,7 @@ from sosdsl.report.notation import HTML
 if TYPE_CHECKING:
     from sosdsl.report.panels import Gallery
 
-_Formula = tuple[Markup, list[Markup]]
+_Formula = tuple[Markup, Markup]
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def model_content(model: Model) -> Content:
     bounds = [
         Markup(f"{HTML.name(x.name)} ∈ [{printer.text(x.low)}, {printer.text(x.high)}]")
         for x in (*model.variables, *model.params)
+        if not (x.low.is_infinite and x.high.is_infinite)
     ]
     statements = [text for family in outline.families(model) for text, _ in outline.folded(model, family)]
     statements += [model.switched.span.line_text] if model.switched else []
@@ -122,10 +124,11 @@ def page(content: Content, galleries: Sequence["Gallery"]) -> str:
 
 
 def _formulas(printer: Printer, expressions: Mapping[str, sp.Expr], are_rates: bool) -> list[_Formula]:
+    """A line may break before a sign, and not after it."""
     return [
         (
             Markup(printer.rate(name) if are_rates else HTML.name(name)),
-            [*map(Markup, printer.terms(expression))],
+            Markup(re.sub(r"(?<= [+−]) ", "\u00a0", printer.text(expression))),
         )
         for name, expression in expressions.items()
     ]

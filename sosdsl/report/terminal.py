@@ -1,5 +1,6 @@
 """A fit as plain text: for the terminal, `str(fit)` and the top of a generated module."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -35,7 +36,8 @@ class Page:
         aside = aside and " " + self.paint(f"({aside})", "aside")
         return body and f"{self.paint(heading, 'heading')}{aside}\n{body}"
 
-    def formula(self, left: str, terms: Sequence[str]) -> list[str]:
+    def formula(self, left: str, right: str) -> list[str]:
+        terms = re.split(r" (?=[-+] )", right)
         lines, margin = [f"{left} = {terms[0]}"], " " * min(len(left) + 3, 20)
         for term in terms[1:]:
             if len(_INDENT) + len(lines[-1]) + len(term) < self.width:
@@ -69,10 +71,10 @@ def describe_fit(result: Result, page: Page) -> str:
     equations = [
         line
         for name, rate in result.equations.items()
-        for line in page.formula(printer.rate(name).ljust(margin), printer.terms(rate))
+        for line in page.formula(printer.rate(name).ljust(margin), printer.text(rate))
     ]
     functions = [
-        line for name, value in result.functions.items() for line in page.formula(name, printer.terms(value))
+        line for name, value in result.functions.items() for line in page.formula(name, printer.text(value))
     ]
     warnings = [
         line for doubt in result.estimate.doubts for line in page.wrapped(f"WARNING: {doubt.message}")

@@ -19,8 +19,8 @@ MOST_BANDS = 4
 
 _SMOOTH = 160  # points on a curve
 _RTOL = 1e-5
-_STRETCHES, _SHORTEST_STRETCH = 25, 5
 _LOST = 4  # misfits
+_MOST_LOST, _FEW_LOST = 0.2, 0.05  # of the rows
 _BEYOND = 0.5  # a forecast goes this share of the run's span past its end
 
 
@@ -39,32 +39,38 @@ class Track:
 
 def trace(result: Result, simulator: Simulator, refits: Sequence[Result] = ()) -> list[Track]:
     """Of the first runs that have times and a start."""
-    runs = result.data.runs[:MOST_RUNS]
-    is_map = result.model.discrete
-    others = [Simulator(refit.dynamics) for refit in refits]
+    runs, is_map = result.data.runs, result.model.discrete
+    clocks = steps_of(runs) if is_map else [run.times for run in runs]
+    others = [(refit, Simulator(refit.dynamics)) for refit in refits]
     tracks: list[Track] = []
-    for index, whole in enumerate(runs):
-        is_scatter = whole.times is None and (whole.rates is not None or not is_map)
-        if is_scatter or len(whole.states) < 2 or not np.isfinite(_start(result, index)).all():
+    for index, (whole, times) in enumerate(zip(runs[:MOST_RUNS], clocks, strict=False)):
+        is_scatter = whole.times is None and whole.rates is not None
+        if times is None or is_scatter or len(times) < 2 or not np.isfinite(_start(result, index)).all():
             continue
-        times = (steps_of(result.data.runs)[index] if is_map else np.asarray(whole.times))[:MOST_ROWS]
-        rates = None if whole.rates is None else whole.rates[:MOST_ROWS]
-        run = Run(whole.name, times, whole.states[:MOST_ROWS], whole.inputs[:MOST_ROWS], rates)
-        has_band = bool(refits) and len(tracks) < MOST_BANDS
-        end = times[-1] + _BEYOND * np.ptp(times) * (has_band and not result.model.inputs)
-        dense = np.arange(end + 1) if is_map else np.union1d(times, np.linspace(times[0], end, _SMOOTH))
-        inputs = run.inputs[np.searchsorted(times, dense, side="right") - 1]
-        rows = np.searchsorted(dense, times)
-        curve = _simulated(simulator, _start(result, index), dense, inputs)
-        fitted, band = curve[rows], None
-        if restarted := _loses_track(result, run.states - np.nan_to_num(fitted, nan=np.inf)):
-            _restart(simulator, run, rows, dense, inputs, curve, fitted)
-            dense, curve = dense[: rows[-1] + 1], curve[: rows[-1] + 1]
-        elif has_band:
-            pairs = zip(refits, others, strict=True)
-            band = band_of(np.array([_simulated(s, _start(r, index), dense, inputs) for r, s in pairs]))
-        tracks.append(Track(run, times, dense, curve, fitted, restarted, band))
+        run = Run(whole.name, times[:MOST_ROWS], whole.states[:MOST_ROWS], whole.inputs[:MOST_ROWS], None)
+        tracks.append(_track(result, simulator, index, run, others if len(tracks) < MOST_BANDS else []))
     return tracks
+
+
+def _track(
+    result: Result, simulator: Simulator, index: int, run: Run, refits: Sequence[tuple[Result, Simulator]]
+) -> Track:
+    times = np.asarray(run.times)
+    end = times[-1] + _BEYOND * np.ptp(times) * (bool(refits) and not result.model.inputs)
+    between = np.arange(end) if result.model.discrete else np.linspace(times[0], end, _SMOOTH)
+    dense = np.union1d(times, between)
+    curve = _simulated(simulator, run, _start(result, index), dense)
+    fitted = curve[np.searchsorted(dense, times)]
+    lost = _lost_rows(result, run, fitted)
+    if lost.mean() <= _MOST_LOST:
+        draws = [_simulated(other, run, _start(refit, index), dense) for refit, other in refits]
+        return Track(run, times, dense, curve, fitted, False, band_of(np.array(draws)) if draws else None)
+    length = 1 + int(lost.argmax())
+    while length and lost.mean() > _FEW_LOST:
+        length //= 3
+        curve, fitted = _in_stretches(simulator, run, dense, curve, fitted, max(length, 1))
+        lost = _lost_rows(result, run, fitted)
+    return Track(run, times, dense[: len(curve)], curve, fitted, True, None)
 
 
 def _start(result: Result, index: int) -> Floats:
@@ -73,33 +79,30 @@ def _start(result: Result, index: int) -> Floats:
     return result.data.runs[index].states[0]
 
 
-def _loses_track(result: Result, residuals: Floats) -> bool:
-    """Whether a whole simulation misses by far more than the fit did, as for chaos or a drifting state."""
-    if result.estimate.fitted_to != "trajectories":
-        return False
-    misfits = np.array([result.estimate.misfit.get(state.name, np.inf) for state in result.model.states])
-    floor = 10 * _RTOL * result.layout.scaling.scales[: len(misfits)]
-    return bool((abs(residuals) > _LOST * misfits + floor).any(axis=1).mean() > 0.2)
-
-
-def _simulated(simulator: Simulator, start: Floats, times: Floats, inputs: Floats) -> Floats:
+def _simulated(simulator: Simulator, run: Run, start: Floats, times: Floats) -> Floats:
+    inputs = run.inputs[np.searchsorted(np.asarray(run.times), times, side="right") - 1]
     return simulator.run(start, times, inputs if inputs.shape[1] else None, _RTOL)[0]
 
 
-def _restart(
-    simulator: Simulator,
-    run: Run,
-    rows: np.ndarray,
-    dense: Floats,
-    inputs: Floats,
-    curve: Floats,
-    fitted: Floats,
-) -> None:
-    """Rewrites `curve` and `fitted` in stretches, each simulated from a measured row."""
-    length = max(_SHORTEST_STRETCH, len(rows) // _STRETCHES)
+def _lost_rows(result: Result, run: Run, fitted: Floats) -> np.ndarray:
+    """Where a whole simulation misses by far more than the fit did, as for chaos or a drifting state."""
+    misfit = result.estimate.misfit if result.estimate.fitted_to == "trajectories" else {}
+    misfits = np.array([misfit.get(state.name, np.inf) for state in result.model.states])
+    floor = 10 * _RTOL * result.layout.scaling.scales[: len(misfits)]
+    residuals = run.states - np.where(np.isnan(fitted), np.inf, fitted)
+    return (abs(residuals) > _LOST * misfits + floor).any(axis=1)
+
+
+def _in_stretches(
+    simulator: Simulator, run: Run, dense: Floats, curve: Floats, fitted: Floats, length: int
+) -> tuple[Floats, Floats]:
+    """The curve and its values at the rows, simulated afresh from the measurements every `length` rows."""
+    rows = np.searchsorted(dense, np.asarray(run.times))
+    curve, fitted = curve[: rows[-1] + 1].copy(), fitted.copy()
     for first, last in pairwise([*range(length, len(rows) - 1, length), len(rows) - 1]):
         start = np.where(np.isnan(run.states[first]), fitted[first], run.states[first])
         if np.isfinite(start).all():
-            stretch = slice(rows[first], rows[last] + 1)
-            curve[stretch] = _simulated(simulator, start, dense[stretch], inputs[stretch])
+            times = dense[rows[first] : rows[last] + 1]
+            curve[rows[first] + 1 : rows[last] + 1] = _simulated(simulator, run, start, times)[1:]
             fitted[first + 1 : last + 1] = curve[rows[first + 1 : last + 1]]
+    return curve, fitted

@@ -72,7 +72,7 @@ def test_a_chaotic_map_is_drawn_in_stretches_that_follow_the_data():
         x.append(3.8 * x[-1] * (1 - x[-1]) + random.normal(0, 0.003))
     result = sosdsl.parse("state x in [0, 1]\ntime discrete\ndegree 2").fit({"x": x}).result
     (track,) = trace(result, Simulator(result.dynamics))
-    assert np.median(abs(track.fitted[:, 0] - x)) < 0.03
+    assert abs(track.fitted[:, 0] - x).max() < 0.1
 
 
 def test_the_ladder_charges_the_false_clause():

@@ -31,7 +31,7 @@ def test_a_contradicted_clause_is_marked_and_ends_the_text():
 
 def test_long_equations_wrap_and_colour_is_optional():
     terms = " + ".join(f"{k + 0.5}*x^{k}" for k in range(30))
-    result = sosdsl.parse(f"state x\nx' = {terms}").fit().result
+    result = sosdsl.parse(f"state x\nx' = x*({terms})").fit().result
     plain = describe_fit(result, Page(width=50))
     assert max(map(len, plain.splitlines())) <= 50
     assert len(re.findall(r"\.5\b", plain)) == 30
@@ -43,6 +43,11 @@ def test_the_module_shows_every_digit():
     fit = sosdsl.parse("state x\nx' = poly(1..1)\nprior none").fit({"x": X, "x'": NOISE - X / 3})
     printed = re.search(r"x' = (\S+)\*x", fit.source())[1]
     assert float(printed) == float(fit.equations["x"].subs("x", 1))
+
+
+def test_a_range_far_from_zero_prints_about_its_centre():
+    fit = sosdsl.parse("state x in [1e6, 1000001]\ndegree 1\nprior none").fit({"x": 1e6 + X, "x'": 1 - X / 3})
+    assert "x' = 0.83333 - 0.33333*(x - 1000000.5)" in str(fit)
 
 
 def test_a_family_folds_but_hides_no_failure_and_no_bound_shrinks():
