@@ -13,8 +13,10 @@ from sosdsl.solve.dense import times, transposed_times, triangle
 from sosdsl.solve.layout import Family, Term
 from sosdsl.solve.scaling import Scaling
 
-_CACHED_ENTRIES = 1 << 16  # work is cut into pieces whose temporaries stay in cache
-_SPELLED_OUT_SIZE = 4  # up to this size, one product over all entries of the blocks beats one for each block
+_CACHED_ENTRIES = 1 << 17  # work is cut into pieces whose temporaries stay in cache
+_SPELLED_OUT = (
+    3300  # size² × points up to which one product over all blocks' entries beats one for each block
+)
 
 
 class GramMap:
@@ -101,7 +103,7 @@ def _schur(family: Family, root: Floats, factored: bool) -> Floats:
     for start in range(0, count, step):
         rows = []
         for term, some in zip(family.terms, roots, strict=True):
-            if factored or term.size <= _SPELLED_OUT_SIZE:
+            if factored or term.size**2 * min(points, 200) <= _SPELLED_OUT:
                 rows.append(_distinct_entries(term, some[start : start + step]))
             else:
                 _add_kernels(term, some[start : start + step], found[start : start + step])

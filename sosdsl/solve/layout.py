@@ -13,6 +13,7 @@ import numpy as np
 from sosdsl.arrays import Floats
 from sosdsl.solve.program import Identity
 
+_TABULATED_SIZE = 24  # above this, the table of a basis's products falls out of cache
 _MERGED_POINTS = 48  # up to here, calls cost more than arithmetic, so all identities are treated as one
 
 
@@ -36,7 +37,11 @@ class Term:
 
     def apply(self, entries: Floats) -> Floats:
         """(identities, points): the sum of each identity's blocks."""
-        values = entries.reshape(-1, len(self.products)) @ self.products
+        if self.size > _TABULATED_SIZE:
+            halves = (entries.reshape(-1, self.size) @ self.basis[0]).reshape(-1, *self.basis.shape[1:])
+            values = np.einsum("bip,ip->bp", halves, self.basis[0])
+        else:
+            values = entries.reshape(-1, len(self.products)) @ self.products
         if self.size == 1:
             return values
         return np.einsum("kbp,bp->kp", values.reshape(-1, *self.weights.shape), self.weights)
@@ -44,6 +49,8 @@ class Term:
     def adjoint(self, values: Floats) -> Floats:
         if self.size > 1:
             values = (values[:, None] * self.weights).reshape(-1, values.shape[1])
+        if self.size > _TABULATED_SIZE:
+            return (values[:, None] * self.basis).reshape(-1, values.shape[1]) @ self.basis[0].T
         return values @ self.products.T
 
 

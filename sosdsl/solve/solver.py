@@ -23,7 +23,7 @@ OWN_NAME = "sosdsl"
 _TOLERANCE, _LARGE_TOLERANCE = 1e-6, 1e-3
 _LARGE_OPERATIONS = 5e6  # for one iteration on one part
 _THREADED_OPERATIONS = 3e7  # for one iteration; below this, threads only wait for the GIL
-_BATCH_OPERATIONS = 1e8  # above this, a batch outgrows the cache and its calls already cost little
+_BATCH_OPERATIONS = 4e8  # above this, a batch outgrows the cache and its calls already cost little
 
 
 def check_solver_name(name: str | None) -> None:
