@@ -101,9 +101,8 @@ def main():
         fit = case.model(folder).fit()
         seconds = time.process_time() - started
         error = max(abs(fit.params[name] / value - 1) for name, value in case.optimum.items())
-        print(
-            f"| {case.file} | {error:.4%} | {fit.estimate.objective:.6g} | {case.squares:g} | {seconds:.2f} |"
-        )
+        squares = fit.result.estimate.objective
+        print(f"| {case.file} | {error:.4%} | {squares:.6g} | {case.squares:g} | {seconds:.2f} |")
 
 
 if __name__ == "__main__":

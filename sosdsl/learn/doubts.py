@@ -11,7 +11,8 @@ from sosdsl.fit.estimate import Doubt
 from sosdsl.learn.misfit import Misfit, standardised
 from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
-from sosdsl.learn.squares import linked, stacked, triangle
+from sosdsl.learn.prior import posterior
+from sosdsl.learn.squares import linked, stacked
 from sosdsl.solve.program import Affine, Objective
 from sosdsl.sos.constraints import Constraints
 
@@ -103,14 +104,11 @@ def find_doubts(
 
 
 def _free_fit(rows: Floats, columns: Indices, fitted: Floats, units: Floats, count: float) -> _FreeFit:
-    rows = triangle(rows) if len(rows) > rows.shape[1] else rows
-    matrix, residual = rows[:, :-1], rows[:, -1]
-    axes, singular, moves = np.linalg.svd(matrix, full_matrices=False)
-    left = 1 / (1 + singular**2)  # the share of the residual along each axis that the ridge leaves
-    along = axes.T @ residual
-    squares = ((residual - axes @ (along * (1 - left))) ** 2).sum()
-    best = fitted[columns] - units[columns] * ((singular * left * along) @ moves)
-    spent, matrix = float((1 - left**2).sum()), matrix / units[columns]
-    problem = Affine(columns, matrix, residual - matrix @ fitted[columns])
-    ridge = Affine(columns, np.diag(1 / units[columns]), -(fitted / units)[columns])
-    return _FreeFit(problem, ridge, max(float(squares), 1e-12), spent, count, best)
+    found, fitted, units = posterior(rows, np.ones(len(columns))), fitted[columns], units[columns]
+    # The covariance's eigenvalues are the shares of the residual that the ridge leaves along each axis.
+    spent = len(columns) - float(((found.root @ found.root.T) ** 2).sum())
+    matrix = rows[:, :-1] / units
+    problem = Affine(columns, matrix, rows[:, -1] - matrix @ fitted)
+    ridge = Affine(columns, np.diag(1 / units), -fitted / units)
+    squares = max(found.squares - float(found.mean @ found.mean), 1e-12)
+    return _FreeFit(problem, ridge, squares, spent, count, fitted + units * found.mean)

@@ -11,10 +11,11 @@ from sosdsl.arrays import Floats
 from sosdsl.certify.proof import Proof
 from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
-from sosdsl.errors import Error, Infeasible, Undecided
+from sosdsl.errors import Infeasible, Undecided
 from sosdsl.fit.result import Result
 from sosdsl.language.model import Model
 from sosdsl.language.unknown import Unknown
+from sosdsl.learn.degrees import degrees_to_try, first_feasible
 from sosdsl.learn.descent import Descent, Trial
 from sosdsl.learn.doubts import find_doubts
 from sosdsl.learn.field import Field
@@ -33,9 +34,6 @@ from sosdsl.learn.uncertainty import standard_errors
 from sosdsl.solve.program import Objective
 from sosdsl.sos.constraints import Constraints
 
-# `degree auto` first looks at every degree within the few unknowns, and goes on while the highest wins.
-_FEW_UNKNOWNS, _MOST_UNKNOWNS = 180, 1500
-_USUAL_DEGREE, _HIGHEST_DEGREE = 5, 9
 _SPARE_VARIANCE = 1e-4
 
 
@@ -96,25 +94,14 @@ class _Learner:
         return Layout(self.problem.model, self.problem.scaling, degree)
 
     def _best_degree(self, problem: Problem) -> _Explored:
-        def within(degree: int, unknowns: int) -> bool:
-            try:
-                return degree <= _HIGHEST_DEGREE and self._layout(degree).count <= unknowns
-            except Error:
-                return False
-
-        if all(poly.highest is not None for poly in problem.model.polys):
-            return self._explore(problem, 0)
-        degree = 1
-        while within(degree + 1, _MOST_UNKNOWNS if degree < 3 else _FEW_UNKNOWNS) and degree < _USUAL_DEGREE:
-            degree += 1
-        best = self._explore(problem, degree)
-        while best.degree == degree:
-            degree += 2 if within(degree + 2, _FEW_UNKNOWNS) else 1
-            if not within(degree, _MOST_UNKNOWNS):
-                break
+        degrees = iter(degrees_to_try(problem.model, problem.scaling))
+        best = first_feasible(degrees, lambda degree: self._explore(problem, degree), self.deadline)
+        while best.degree == best.trial.misfit.field.layout.degree and (degree := next(degrees, 0)):
             higher = self._raised(problem, degree, best)
             if higher.trial.evidence < best.search.recounted(best.trial, higher.trial.redundancy).evidence:
                 best = higher
+            else:
+                break
         return best
 
     def _explore(self, problem: Problem, degree: int) -> _Explored:

@@ -12,6 +12,7 @@ from sosdsl.deadline import Deadline
 from sosdsl.fit.estimate import Estimate
 from sosdsl.fit.result import Result
 from sosdsl.language.model import Model
+from sosdsl.learn.degrees import degrees_to_try, first_feasible
 from sosdsl.learn.doubts import find_doubts
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import cornered_rows
@@ -33,13 +34,19 @@ def is_plain(model: Model) -> bool:
 
 def prove(model: Model, data: Data, solver: str | None, deadline: Deadline) -> Result:
     """For equations without unknowns. Any that stand only in clauses, as a Lyapunov function, are found."""
-    layout = Layout(model, choose_scaling(model), 2)
-    sizes = expand_field(layout).sizes(layout.scaling.scales)
-    smallest = (
-        (Affine(np.arange(len(sizes)), np.diag(1 / sizes), np.zeros(len(sizes))),) if len(sizes) else ()
-    )
-    proof = Constraints(layout, sizes, solver, deadline).certify(Objective(squares=smallest))
-    return Result(layout, proof, data, Estimate())
+    scaling = choose_scaling(model)
+
+    def attempt(degree: int) -> Result:
+        layout = Layout(model, scaling, degree)
+        sizes = expand_field(layout).sizes(scaling.scales)
+        smallest = Affine(np.arange(len(sizes)), np.diag(1 / sizes), np.zeros(len(sizes)))
+        proof = Constraints(layout, sizes, solver, deadline).certify(
+            Objective((smallest,) if len(sizes) else ())
+        )
+        return Result(layout, proof, data, Estimate())
+
+    degrees = degrees_to_try(model, scaling)
+    return first_feasible(iter([*range(2, degrees[0], 2), *degrees]), attempt, deadline)
 
 
 def regress(problem: RateProblem, field: Field, data: Data, solver: str | None, deadline: Deadline) -> Result:

@@ -49,7 +49,7 @@ class PathProblem:
 
     @cached_property
     def unmeasured(self) -> np.ndarray:
-        return np.isnan(self.tracks.states).all(axis=0)
+        return np.isfinite(self.tracks.states).sum(axis=0) == 0
 
     @cached_property
     def reach(self) -> tuple[Floats, Floats]:

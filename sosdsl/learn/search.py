@@ -136,7 +136,9 @@ class Search:
         if not self.learning.prior:
             offered = self.space.degrees <= self.space.degrees[trial.prior.variances > 0].max(initial=0)
             kept = trial.prior.variances > 0 if self.learning.sparse else offered
-            trial = replace(trial, prior=replace(trial.prior, variances=UNSHRUNK * kept), redundancy=1.0)
+            trial = replace(
+                trial, prior=replace(trial.prior, variances=np.where(kept, UNSHRUNK, 0.0)), redundancy=1.0
+            )
         descent = replace(self.descent, tolerance=_FINAL_GAIN, steps=60)
         if isinstance(trial.misfit, PathMisfit) and (finer := trial.misfit.refined(0.01)).solved:
             trial = replace(trial, misfit=finer)

@@ -1,7 +1,7 @@
 """The runs end to end, with what can be read from them before any model is fitted."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -58,7 +58,7 @@ class Tracks:
                 own = shares[joined][seen]
                 spread = np.log(np.mean(column[seen] / own) / np.mean(column[seen])) + np.log(own).mean()
                 advantage += seen.sum() * spread
-        return joined * 1.0 if advantage > 2 * rises.shape[0] and not self.discrete else shares
+        return joined.astype(float) if advantage > 2 * rises.shape[0] and not self.discrete else shares
 
     def filled(self, fallback: Floats) -> Floats:
         """The states with gaps bridged by straight lines, and `fallback` where a run has no measurement."""
@@ -108,8 +108,9 @@ class Tracks:
         chosen = np.isin(stretches, np.linspace(0, stretches[-1], wanted).round())
         rows, stretches, within = rows[chosen], stretches[chosen], within[chosen]
         breaks = (np.diff(stretches, prepend=0) > 1) | (within == 0)
-        kept = {"times": self.times[rows], "states": self.states[rows], "inputs": self.inputs[rows]}
-        return replace(self, runs=np.cumsum(breaks) - 1, **kept)
+        return Tracks(
+            self.times[rows], self.states[rows], self.inputs[rows], np.cumsum(breaks) - 1, self.discrete
+        )
 
     def _measurements(self, state: int) -> tuple[Floats, Floats, Indices]:
         seen = np.isfinite(self.states[:, state])
