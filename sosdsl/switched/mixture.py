@@ -9,7 +9,7 @@ from sosdsl.arrays import Floats
 from sosdsl.switched.problem import Problem
 
 _SETTLED = 0.02  # sweeps end when the next would move the entries by this share of their variance
-_GROWTHS = 6
+_GRID = np.linspace(0, 1, 6)
 
 
 @dataclass(frozen=True)
@@ -60,21 +60,23 @@ def _sweep(problem: Problem, mixture: Mixture, learn_growth: bool) -> Sweep:
     (modes, states, columns), power = mixture.matrices.shape, mixture.power
     curvatures = np.zeros((modes, 1 if power == 2 else states, columns, columns))
     pulls, totals, sure = np.zeros((modes, states, columns)), np.zeros(modes), np.zeros(modes)
-    spreads = np.sqrt(1 + mixture.growth**2 * problem.squares)
+    levels = mixture.levels[:, None]
+    spreads = np.sqrt(1 + mixture.growth**2 * problem.squares) if mixture.growth else np.ones(1)
+    stacked, log_shares = (mixture.matrices / levels).reshape(-1, columns), np.log(mixture.shares)[:, None]
     energies = np.empty((states, problem.count))
     likelihood = 0.0
     for piece in problem.pieces(modes):
-        x, scaled = problem.x[:, piece], problem.residuals(mixture.matrices, piece)
-        scaled /= mixture.levels[:, None]
+        x, y = problem.x[:, piece], problem.y[:, piece] / levels
         if mixture.growth:
-            x = x / spreads[piece]
-            scaled /= spreads[piece]
-        energy = np.square(scaled)
+            x, y = x / spreads[piece], y / spreads[piece]
+        scaled = (stacked @ x).reshape(modes, states, -1)
+        np.subtract(y, scaled, out=scaled)
+        pull = scaled  # the energy |r|ᵖ/p has slope `pull`, and curvature (p − 1)·`bend`
         if power > 2:
-            squared = np.minimum(energy, 1e6)
+            squared = np.minimum(scaled * scaled, 1e6)
             bend = squared if power == 4 else squared * squared * squared
-            energy = bend * squared
-        odds = np.log(mixture.shares)[:, None] - energy.sum(axis=1) / power
+            pull = bend * scaled
+        odds = log_shares - np.einsum("jik,jik->jk", pull, scaled) / power
         best = odds.max(axis=0)
         odds = np.exp(np.maximum(odds - best, -200))
         total = odds.sum(axis=0)
@@ -82,16 +84,15 @@ def _sweep(problem: Problem, mixture: Mixture, learn_growth: bool) -> Sweep:
         likelihood += (best + np.log(total)).sum()
         totals += odds.sum(axis=1)
         sure += np.einsum("jk,jk->j", odds, odds)
-        energies[:, piece] = np.einsum("jk,jik->ik", odds, energy)
-        weighted = odds[:, None] * x
+        pull = pull * odds[:, None]
+        energies[:, piece] = np.einsum("jik,jik->ik", pull, scaled)
+        pulls += (pull.reshape(modes * states, -1) @ x.T).reshape(pulls.shape)
         if power == 2:
-            curvatures[:, 0] += weighted @ x.T
+            curvatures += ((odds[:, None] * x).reshape(modes * columns, -1) @ x.T).reshape(curvatures.shape)
         else:
-            scaled *= bend
             # The 0.3 keeps a step that alone fixes a direction, and so has no residual, from flying off.
             stiffness = (odds[:, None] * ((power - 1) * bend + 0.3)).reshape(modes * states, -1)
             curvatures += (stiffness @ (x[:, None] * x).reshape(columns**2, -1).T).reshape(curvatures.shape)
-        pulls += scaled @ weighted.transpose(0, 2, 1)
     # Solving for the change keeps the old value in each direction that a mode's steps leave open.
     diagonal = np.einsum("...ii->...i", curvatures)
     diagonal += 1e-14 * diagonal + (mixture.levels.max() / float(problem.tolerance.bound)) ** 2 + 1e-300
@@ -99,13 +100,13 @@ def _sweep(problem: Problem, mixture: Mixture, learn_growth: bool) -> Sweep:
     width = 2 * power ** (1 / power) * math.gamma(1 + 1 / power)
     likelihood -= problem.count * np.log(width * mixture.levels).sum() + states * np.log(spreads).sum()
     if learn_growth:
-        levels, growth = gaussian_noise(problem, energies * np.square(mixture.levels[:, None] * spreads))
+        noise, growth = gaussian_noise(problem, energies * np.square(levels * spreads))
     else:
-        levels, growth = mixture.levels * energies.mean(axis=1) ** (1 / power), mixture.growth
+        noise, growth = mixture.levels * energies.mean(axis=1) ** (1 / power), mixture.growth
     better = Mixture(
-        matrices=mixture.matrices + change * mixture.levels[:, None],
+        matrices=mixture.matrices + change * levels,
         shares=(totals + 1) / (totals + 1).sum(),
-        levels=np.maximum(levels, _least_level(problem, growth)),
+        levels=np.maximum(noise, _least_level(problem, growth)),
         growth=growth,
         power=power,
     )
@@ -127,7 +128,7 @@ def gaussian_noise(problem: Problem, squared: Floats) -> tuple[Floats, float]:
     """The likeliest levels, and growth on a grid, for squared residuals of shape (states, steps)."""
     top = max(problem.squares.max(), 1e-100)
     span = 100 * top / max(problem.typical_square, 1e-16 * top)
-    growths = np.append(0.0, span ** np.linspace(0, 1, _GROWTHS) / top)
+    growths = np.append(0.0, span**_GRID / top)
     spreads = 1 + growths[:, None] * problem.squares
     variances = (1 / spreads) @ squared.T / problem.count + 1e-300
     costs = np.log(variances).mean(axis=1) + np.log(spreads).mean(axis=1)

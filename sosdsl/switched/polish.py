@@ -15,7 +15,9 @@ _HEAVY_TAILED = 6.0  # the mean fourth power of the standardised residuals; a Ga
 _CLEARLY_BETTER = 25.0  # in squared deviations
 _REDISTRICTINGS = 6
 _MOST_SPLIT_ENTRIES = 256  # a split takes the eigenvectors of a matrix of this size
-_CONFUSED = 0.52  # two equal modes are each half sure of their steps
+_ENOUGH_FOR_SHAPE = 200  # fewer steps say too little about the noise to separate modes by
+_SIGNIFICANT = 3.0  # in standard errors, of the sign that one mode covers two
+_CONFUSED = 0.55  # two equal modes are each half sure of their steps
 _DISTINCT = 0.9  # a mode that is less sure of its steps overlaps another
 
 
@@ -24,7 +26,7 @@ def polish(problem: Problem, matrices: Floats) -> Floats:
     best = _settle(part, matrices)
     if len(matrices) > 1 and _kurtosis(part, best.mixture) > _HEAVY_TAILED:
         best = _redistrict(part, best)
-    if len(matrices) > 1 and best.certainty.min() < _DISTINCT:
+    if len(matrices) > 1 and best.certainty.min() < _DISTINCT and part.count >= _ENOUGH_FOR_SHAPE:
         best = _flatten(part, _separate(part, _sharpen(part, best)))
     if part.count < problem.count and best.certainty.min() < _CONFUSED:
         part = sample(problem, _LARGE_SAMPLE)
@@ -98,8 +100,8 @@ def _redistrict(part: Problem, best: Sweep) -> Sweep:
 
 def _sharpen(part: Problem, best: Sweep) -> Sweep:
     """If the noise has an edge, that tells overlapping modes apart far better than a Gaussian can."""
-    for power in (4, 8):
-        tried = converge(part, replace(best.mixture, power=power, levels=best.mixture.levels * 1.2), _SWEEPS)
+    for power, sweeps in ((4, 3), (8, _SWEEPS)):
+        tried = converge(part, replace(best.mixture, power=power, levels=best.mixture.levels * 1.2), sweeps)
         if not tried.likelihood > best.likelihood + np.log(part.count):
             break
         best = tried
@@ -124,7 +126,7 @@ def _split(part: Problem, best: Sweep) -> Mixture | None:
     all_x, scaled = _standardised(part, mixture)
     owners = np.square(scaled).sum(axis=1).argmin(axis=0)
     states, columns = mixture.matrices.shape[1:]
-    strongest, split = 0.0, None
+    strongest, split = 0.0 if best.certainty[spare] < _CONFUSED else _SIGNIFICANT, None
     for mode in range(len(scaled)):
         own = np.flatnonzero(owners == mode)
         if mode == spare or len(own) < 4 * columns:
@@ -136,11 +138,12 @@ def _split(part: Problem, best: Sweep) -> Mixture | None:
         scores = (residuals[:, None] * x).reshape(states * columns, -1)
         excess = scores @ scores.T - np.kron(residuals @ residuals.T / len(own), x @ x.T)
         values, vectors = np.linalg.eigh(excess / np.sqrt(len(own)))
-        if values[-1] > strongest:
+        strength = values[-1] / np.square(residuals).mean()
+        if strength > strongest:
             size = np.sqrt(values[-1] / np.sqrt(len(own)) / 2)
             apart = size * mixture.levels[:, None] * vectors[:, -1].reshape(states, columns) @ whitener
             matrices, shares = mixture.matrices.copy(), mixture.shares.copy()
             matrices[[mode, spare]] = matrices[mode] + apart, matrices[mode] - apart
             shares[[mode, spare]] = shares[mode] / 2
-            strongest, split = values[-1], replace(mixture, matrices=matrices, shares=shares / shares.sum())
+            strongest, split = strength, replace(mixture, matrices=matrices, shares=shares / shares.sum())
     return split

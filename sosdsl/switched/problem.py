@@ -11,7 +11,7 @@ from sosdsl.arrays import Floats, Indices
 
 Norm = Literal["linf", "l1", "l2"]
 
-_CACHE_SIZED = 1 << 16  # residuals are formed in pieces of this many numbers
+_CACHE_SIZED = 1 << 15  # residuals are formed in pieces of this many numbers
 
 
 @dataclass(frozen=True)
