@@ -45,6 +45,11 @@ class GramMap:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
 
     def adjoint(self, rows: Floats) -> Floats:
+        """Exactly symmetric: a step is taken from one triangle of each block, and `apply` reads both."""
+        half = self._adjoint(0.5 * rows)
+        return half + half.take(self.layout.mirror, axis=1)
+
+    def _adjoint(self, rows: Floats) -> Floats:
         layout = self.layout
         x = np.empty((len(rows), layout.length))
         if layout.slacks:

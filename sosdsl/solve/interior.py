@@ -96,7 +96,7 @@ class _Path:
         tilt = np.sqrt(np.vecdot(self.dual_residual / batch.metric, self.dual_residual))
         doubt = (tilt - 1e-14 * self.radius) * self.radius + abs(np.vecdot(self.cone_residual, centre))
         pressure = layout.degree * norms(self.multipliers[:, : layout.points])
-        leak = norms(pull) + self.unexplained + bool(layout.absolutes)
+        leak = norms(pull) + self.unexplained + (1 if layout.absolutes else 1e-100)
         excluded = -np.vecdot(batch.offset, self.multipliers) / leak
         readings = np.array([value, self.gap, doubt, self.residual, pressure, excluded]).T.tolist()
         for part, reading in zip(self.parts, readings, strict=True):

@@ -98,6 +98,8 @@ class Layout:
             diagonal = np.arange(span.start, span.stop, size**2)[:, None] + np.arange(size) * (size + 1)
             self.left[span].reshape(-1, size, size)[...] = diagonal[:, :, None]
             self.right[span].reshape(-1, size, size)[...] = diagonal[:, None]
+        # The entry (j, i) is as far from (j, j) as (i, j) is from (i, i), the other way.
+        self.mirror = self.left + self.right - np.arange(self.length)
         self.unit = (self.left == self.right).astype(float)
         self.degree = float(self.unit.sum())
         self.cost = np.zeros(self.length)

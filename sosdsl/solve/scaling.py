@@ -38,21 +38,23 @@ class Scaling:
         return plain
 
     def scale_dual(self, plain: Floats) -> Floats:
-        """Rᵀ·plain·R, exactly symmetric: `moved` reads one triangle, and the constraints read both."""
+        """Rᵀ·plain·R."""
         scaled = np.empty_like(plain)
         np.multiply(plain[:, self._numbers], self.ratios, out=scaled[:, self._numbers])
         for (span, shape), root in zip(self._matrices, self._roots, strict=True):
-            product = root.mT @ (plain[:, span].reshape(shape) @ root)
-            np.add(product, product.mT, out=scaled[:, span].reshape(shape))
-        scaled[:, self._numbers.stop :] *= 0.5
+            np.matmul(root.mT, plain[:, span].reshape(shape) @ root, out=scaled[:, span].reshape(shape))
         return scaled
 
     def corrector(self, target: Floats, primal: Floats, dual: Floats) -> Floats:
         """The sum of the two steps that brings XS to target·I, to second order along the predicted steps."""
-        product = 2 * primal * dual
+        product = primal * dual
         for span, shape in self._matrices:
-            half = primal[:, span].reshape(shape) @ dual[:, span].reshape(shape)
-            np.add(half, half.mT, out=product[:, span].reshape(shape))
+            np.matmul(
+                primal[:, span].reshape(shape),
+                dual[:, span].reshape(shape),
+                out=product[:, span].reshape(shape),
+            )
+        product += product.take(self.layout.mirror, axis=1)
         return (2 * target * self.layout.unit - product) / (self._left + self._right) - self.centre
 
     def predicted_reach(self, primal: Floats) -> Floats:
