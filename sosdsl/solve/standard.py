@@ -5,18 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from sosdsl.arrays import Floats, Indices
-from sosdsl.solve import lapack
+from sosdsl.errors import Undecided
 from sosdsl.solve.batch import Batch
-from sosdsl.solve.dense import Root, compress, diagonals, norms, times, triangle, upper_mask
+from sosdsl.solve.dense import compress, norms, times, triangle
 from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, height
 from sosdsl.solve.program import Affine
-
-_RANK_CUT = 1e-13  # directions this much weaker than the strongest are rounding, and stay zero
-_CHOLESKY_CONDITION = 1e5  # up to here, a Gram matrix has enough digits to whiten with
-_DAMPING = 5e-3  # of the first fit
-_SOME_ROOM, _AMPLE_ROOM = 30.0, 1e3  # where the objective determines all that it mentions, and all
-_MODERATE = 30  # the size of coefficient that is as unremarkable as a value of order one
+from sosdsl.solve.whitening import RANK_CUT, first_fit, metric, whitening
 
 
 def layout_of(part: Part) -> Layout:
@@ -36,7 +31,7 @@ def recover(part: Part, unwhiten: Floats, whitened: Floats) -> Floats:
 def least_squares(part: Part, check: Callable[[], None]) -> Floats:
     """The solution of least norm, for a part with no constraints."""
     rows = _compressed(part.squares, _Places(part).in_all, len(part.columns), check)
-    return np.asarray(np.linalg.lstsq(rows[:, :-1], -rows[:, -1], rcond=_RANK_CUT)[0], float)
+    return np.asarray(np.linalg.lstsq(rows[:, :-1], -rows[:, -1], rcond=RANK_CUT)[0], float)
 
 
 class _Places:
@@ -64,6 +59,8 @@ def _gather(pieces: list[Affine], places: Indices, width: int) -> Floats:
         whole = len(columns) == width and (columns[1:] > columns[:-1]).all()
         chosen[:, slice(-1) if whole else columns], chosen[:, -1] = piece.matrix, piece.offset
         start += len(chosen)
+    if not np.isfinite(np.vdot(rows, rows)):
+        raise Undecided("the numbers in the problem overflow; rescale the data, or lower the degree")
     return rows
 
 
@@ -117,7 +114,7 @@ def _standardise(part: Part, check: Callable[[], None]) -> tuple[Indices, tuple[
     local[fixed:] /= scale
     local[fixed : fixed + bounded] *= -1
 
-    unwhiten, first_fit, rooms = np.zeros((count, width, width)), np.zeros((count, width)), []
+    unwhiten, first, rooms = np.zeros((count, width, width)), np.zeros((count, width)), []
     matrix, linked = np.empty((len(local), width)), np.empty((count, width, len(links)))
     for group, columns in enumerate(places.groups):
         check()
@@ -127,74 +124,23 @@ def _standardise(part: Part, check: Callable[[], None]) -> tuple[Indices, tuple[
         constrained = np.count_nonzero(owners[:fixed] == group)
         kinds = [own[:constrained, :used], own[constrained:, :used], link, squares[group, :, :used]]
         change = unwhiten[group, :used]
-        change[:, :used] = _whitening(kinds)
+        change[:, :used] = whitening(kinds)
         matrix[slice(None) if count == 1 else owners == group] = own[:, :used] @ change
         linked[group] = (link @ change).T
         fitted = [own[constrained:], squares[group]]
-        first_fit[group, :used], room = _first_fit(fitted, change[:, :used])
+        first[group, :used], room = first_fit(fitted, change[:, :used])
         rooms.append(room)
     linear = np.zeros(count * width)
     if bounded:  # one more unknown bounds each |row|, and is minimised
         rows = slice(fixed, fixed + 2 * bounded)
         matrix[rows, -1] = linear[-1] = 1
-        first_fit[0, -1] = abs(matrix[rows] @ first_fit[0] + local[rows, -1]).max() + 1e-4
+        first[0, -1] = abs(matrix[rows] @ first[0] + local[rows, -1]).max() + 1e-4
     offset = np.concatenate([links[:, -1], local[:, -1]])
     constraints = linked.reshape(count * width, len(links)), matrix, offset
     objective = squares[..., :-1] @ unwhiten, squares[..., -1], linear
     start = (
-        _metric(unwhiten).ravel(),
+        metric(unwhiten).ravel(),
         np.array(min(rooms) if squares.any() or len(sizes) else 1.0),
-        first_fit.ravel(),
+        first.ravel(),
     )
     return owners, (*constraints, *objective, *start, unwhiten, row_scales)
-
-
-def _metric(unwhiten: Floats) -> Floats:
-    return 1 + (unwhiten**2).sum(axis=-2) / _MODERATE**2
-
-
-def _first_fit(kinds: list[Floats], change: Floats) -> tuple[Floats, float]:
-    """A lightly damped least-squares u for the objective's [matrix, offset] rows, and the room for u.
-
-    A ridge only slows the solver where the rows determine u, so there the room is large.
-    """
-    width = len(change)
-    kinds = [rows / np.linalg.norm(rows) for rows in kinds if rows[:, :width].any()]
-    if not kinds:
-        return np.zeros(width), _SOME_ROOM
-    rows = np.vstack(kinds)
-    whitened, unseen = rows[:, :width] @ change, change[~rows[:, :width].any(axis=0)]
-    normal = whitened.T @ whitened
-    root = Root((normal + np.diag(_DAMPING / width * _metric(change)))[None], factored=False)
-    fit = root.divide(root.divide(-(rows[:, -1] @ whitened)[None], transposed=True), transposed=False)[0]
-    diagonals(normal)[...] -= 1e-13
-    try:
-        lapack.cholesky(normal + unseen.T @ unseen / (np.vdot(unseen, unseen) or 1))
-    except np.linalg.LinAlgError:
-        return fit, 1.0
-    return fit, _SOME_ROOM if len(unseen) else _AMPLE_ROOM
-
-
-def _whitening(kinds: list[Floats]) -> Floats:
-    """A change of variables that makes the columns orthonormal, or zero where they are dependent.
-
-    Each kind of row counts equally.
-    """
-    width = kinds[0].shape[1]
-    grams = [(rows, rows.T @ rows) for rows in kinds if rows.size]
-    weighed = [(rows, gram, size) for rows, gram in grams if (size := gram.trace())]
-    if not weighed:
-        return np.zeros((width, width))
-    change = np.asarray(sum(gram / size for _, gram, size in weighed))
-    try:
-        lapack.cholesky(change)
-        lapack.invert(change)
-        change *= upper_mask(width)
-        if abs(change).max() < _CHOLESKY_CONDITION:
-            return change
-    except np.linalg.LinAlgError:
-        pass
-    stacked = np.vstack([*(rows / np.sqrt(size) for rows, _, size in weighed), np.zeros((width, width))])
-    _, strengths, directions = np.linalg.svd(triangle(stacked))
-    kept = strengths > _RANK_CUT * strengths[0]
-    return directions.T * np.divide(1, strengths, out=np.zeros(width), where=kept)
