@@ -1,7 +1,7 @@
 """Programs built by hand for the solver's tests: polynomials on the unit box, in monomials."""
 
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations
 
 import numpy as np
 import scipy.linalg
