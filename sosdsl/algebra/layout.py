@@ -9,10 +9,8 @@ import sympy as sp
 from sosdsl.algebra.linearity import nonlinear_params
 from sosdsl.algebra.monomials import Monomial, monomials
 from sosdsl.algebra.scaling import Scaling
-from sosdsl.errors import Error
+from sosdsl.language import limits
 from sosdsl.language.model import Model, Poly
-
-MOST_UNKNOWNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,12 @@ class Layout:
         for poly in self.model.polys:
             variables, highest = len(poly.variables), self.highest(poly)
             terms = math.comb(variables + highest, variables)
-            if start + terms > MOST_UNKNOWNS:
-                raise Error(
-                    f"with this polynomial of {terms:,} terms the model passes the limit of "
-                    f"{MOST_UNKNOWNS:,} unknowns; lower the degree, or list fewer variables in it",
-                    poly.span,
-                )
+            limits.require(
+                start + terms - len(self.params),
+                limits.COEFFICIENTS,
+                "too many unknown coefficients",
+                poly.span,
+            )
             # About a shifted centre the user's low terms are no set of monomials; conditions remove them.
             lowest = 0 if self.is_shifted(poly) else poly.lowest
             laid_out.append(PolyLayout(start, poly.variables, monomials(variables, highest, lowest)))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
@@ -11,6 +12,7 @@ from sosdsl.algebra.numbers import to_flint, to_sympy
 from sosdsl.algebra.ring import context, terms_of
 
 Range = tuple[fmpq | None, fmpq | None]  # None is infinite
+_MOST_INTERSECTIONS = 100  # Bézout's bound, the product of the degrees
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,13 @@ def normalised(poly: fmpq_mpoly) -> fmpq_mpoly:
 
 
 def groebner(equalities: list[fmpq_mpoly]) -> list[fmpq_mpoly]:
-    """Generators of the same ideal, by which division leaves nothing of any of its members."""
-    if len(equalities) < 2:
+    """Generators of the same ideal, by which division leaves nothing of any of its members.
+
+    Where that could take very long they are left as they are: division is then sound, but may leave more.
+    """
+    leading = [{axis for axis, power in enumerate(h.monomial(0)) if power} for h in equalities]
+    entangled = any(first & second for first, second in combinations(leading, 2))
+    if not entangled or math.prod(int(h.total_degree()) for h in equalities) > _MOST_INTERSECTIONS:
         return equalities
     ring = equalities[0].context()
     symbols = sp.symbols(f"v:{ring.nvars()}")

@@ -46,6 +46,8 @@ class Ladder:
         self._presolver = Presolver(layout, inequalities, deadline)
         self._rungs: dict[int, Compiled | None] = {}
         self._reduced: set[int] = set()
+        if all(poly.highest is not None for poly in layout.model.polys):
+            self._presolver.degrees(subspace, 0)  # refuses what is too large, before any learning
 
     def negligible(self, objective: Objective) -> float:
         """A misfit too small to tell from zero."""

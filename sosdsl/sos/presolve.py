@@ -73,6 +73,7 @@ class Presolver:
         self._conditions = conditions
         self._deadline = deadline
         self._inequalities: dict[Subspace, list[Inequality]] = {}
+        self._degrees: dict[tuple[Subspace, int], dict[Inequality, int]] = {}
         self._loci: dict[object, Loci] = {}
         self._slots: dict[object, tuple[list[bases.Slot], bool]] = {}
         self._cones: dict[object, Cone] = {}
@@ -81,8 +82,7 @@ class Presolver:
     def run(self, subspace: Subspace, raised: int, faces: Faces) -> Presolved | None:
         """None if no unknowns have certificates of this degree."""
         while True:
-            degrees = {item: self.degree_of(item, raised) for item in self.inequalities(subspace)}
-            refuse_if_too_large(self._layout, [(item.condition, degree) for item, degree in degrees.items()])
+            degrees = self.degrees(subspace, raised)
             cones = {item: self._cone(item, degree, faces) for item, degree in degrees.items()}
             smaller = subspace.restricted(
                 form for item, cone in cones.items() for form in cone.unreachable(item.poly)
@@ -105,6 +105,14 @@ class Presolver:
             )
             self._inequalities[subspace] = [item for item in found if item.poly]
         return self._inequalities[subspace]
+
+    def degrees(self, subspace: Subspace, raised: int) -> dict[Inequality, int]:
+        """Of each certificate. Raises if they would not fit in memory."""
+        if (subspace, raised) not in self._degrees:
+            degrees = {item: self.degree_of(item, raised) for item in self.inequalities(subspace)}
+            refuse_if_too_large(self._layout, [(item.condition, degree) for item, degree in degrees.items()])
+            self._degrees[subspace, raised] = degrees
+        return self._degrees[subspace, raised]
 
     def degree_of(self, item: Inequality, raised: int) -> int:
         space, fixed = item.condition.space, self._layout.model.certificate_degree
