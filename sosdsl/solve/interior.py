@@ -69,8 +69,12 @@ class _Path:
         self.unexplained = (product / x).max(axis=1)  # the part of S that is not yet 𝒜ᵀy + cost
         self.room, self.least_gap = batch.room, np.full(len(x), math.inf)
         self.parts = [
-            Progress(tolerance, 1.0, power=1) if linear else Progress(tolerance, _data_size(*pair), power=2)
-            for pair in zip(batch.squares, batch.misses, strict=True)
+            Progress(tolerance, 1.0, 1)
+            if linear
+            else Progress(tolerance, _data_size(squares, misses), 2, float(free))
+            for squares, misses, free in zip(
+                batch.squares, batch.misses, batch.objective(self.unknowns)[0], strict=True
+            )
         ]
 
     def assess(self) -> bool:

@@ -8,6 +8,8 @@ from sosdsl.arrays import Floats
 from sosdsl.solve.program import Status
 from sosdsl.solve.scaling import Scaling
 
+TOLERANCE = 1e-6  # the default gap, relative to the objective's value
+_SHARE_AT_STAKE = 5e-3  # a looser gap must also be under this share of what the constraints cost
 EXACT = 3e-14  # a residual that exact rounding can absorb, relative to the rows
 NEARLY_EXACT = 1e-9  # the residual accepted where there is no strict interior
 _SMALLEST_EIGENVALUE = 1e-9  # the gap is closed no further than leaves the Gram matrices about this
@@ -36,9 +38,12 @@ class Reading(NamedTuple):
 
 
 class Progress:
-    def __init__(self, tolerance: float, data_size: float, power: int) -> None:
-        """The objective is of degree `power` in the misses. With none, `data_size` is infinite."""
-        self._tolerance = tolerance
+    def __init__(self, tolerance: float, data_size: float, power: int, free_value: float = 0.0) -> None:
+        """The objective is of degree `power` in the misses. With none, `data_size` is infinite.
+
+        `free_value` is about its least value without constraints.
+        """
+        self._tolerance, self._free_value = tolerance, free_value
         self._zero, self._loose_zero = (_ZERO * data_size) ** power, (_LOOSE_ZERO * data_size) ** power
         self.running = True
         self.goal = math.inf  # the gap to aim for
@@ -52,10 +57,12 @@ class Progress:
             self.running = False
             return
         value = abs(reading.value)
+        # With many rows, most of the value is noise that no choice of the unknowns changes.
+        at_stake = max(_SHARE_AT_STAKE * (value - self._free_value), TOLERANCE * value)
+        wanted = min(self._tolerance * value, at_stake)
         # The objective is never negative, so a value near zero bounds the true gap.
-        loose = max(_LOOSE_GAP, self._tolerance) * value + self._loose_zero / (1 + value / self._loose_zero)
-        wanted = max(self._tolerance * value + self._zero, _SMALLEST_EIGENVALUE * reading.pressure)
-        self.goal = min(wanted, loose)
+        loose = max(_LOOSE_GAP * value, wanted) + self._loose_zero / (1 + value / self._loose_zero)
+        self.goal = min(max(wanted + self._zero, _SMALLEST_EIGENVALUE * reading.pressure), loose)
         error = max(reading.gap, reading.doubt / 10)  # on the central path, the doubt is a few gaps
         strict = max(error / self.goal, reading.residual / EXACT)
         rough = max(error / loose, reading.residual / NEARLY_EXACT)

@@ -15,12 +15,12 @@ from sosdsl.solve.formulation import GramProblem
 from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, find_groups, height, split
 from sosdsl.solve.program import Objective, Program, Solution, Status
-from sosdsl.solve.progress import Outcome
+from sosdsl.solve.progress import TOLERANCE, Outcome
 from sosdsl.solve.standard import layout_of, least_squares, recover, standardise
 from sosdsl.solve.workers import cores, one_blas_thread, run_all
 
 OWN_NAME = "sosdsl"
-_TOLERANCE, _LARGE_TOLERANCE = 1e-6, 1e-3
+_LARGE_TOLERANCE = 1e-3
 _LARGE_OPERATIONS = 5e6  # for one iteration on one part
 _THREADED_OPERATIONS = 3e7  # for one iteration; below this, threads only wait for the GIL
 _BATCH_OPERATIONS = 4e8  # above this, a batch outgrows the cache and its calls already cost little
@@ -102,9 +102,9 @@ def _default_tolerance(part: Part) -> float:
     Noise moves a fit by about unknowns/rows of its sum of squares, so a large one stops far inside that.
     """
     if part.operations < _LARGE_OPERATIONS:
-        return _TOLERANCE
+        return TOLERANCE
     rows = height(part.squares + part.absolute + part.largest)
-    return max(_TOLERANCE, _LARGE_TOLERANCE * min(1, 3 * len(part.columns) / max(rows, 1)))
+    return max(TOLERANCE, _LARGE_TOLERANCE * min(1, 3 * len(part.columns) / max(rows, 1)))
 
 
 def _plan(parts: list[Part]) -> tuple[list[list[Part]], int]:
