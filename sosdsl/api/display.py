@@ -9,6 +9,7 @@ from sosdsl.api.field import FieldFit
 from sosdsl.api.fit import Fit
 from sosdsl.errors import Error
 from sosdsl.report import latex, outline, page
+from sosdsl.report.bands import FEWEST_DRAWS, LEVEL
 
 if TYPE_CHECKING:
     from sosdsl.api.bootstrap import Bootstrap
@@ -21,6 +22,7 @@ def content_of(fit: Fit, bootstrap: "Bootstrap | None" = None) -> page.Content:
             return page.field_content(fit.result, {}, ())
         note = f"Intervals and bands come from {outline.count(len(bootstrap), 'certified refit')}"
         note += f"; {bootstrap.redrawn:,} more failed, and were drawn again" * bool(bootstrap.redrawn)
+        note += f". That is too few for {LEVEL:.0%}, so they are too narrow" * (len(bootstrap) < FEWEST_DRAWS)
         return page.field_content(fit.result, bootstrap.intervals(), [note])
     from sosdsl.api.switched import SwitchedFit
     from sosdsl.switched import text

@@ -8,6 +8,7 @@ from sosdsl.arrays import Floats
 from sosdsl.errors import Error
 
 LEVEL = 0.9
+FEWEST_DRAWS = 19  # whose whole range holds that share
 
 
 class Band(NamedTuple):
@@ -24,7 +25,7 @@ def band_of(draws: Floats, level: float = LEVEL) -> Band:
     if not 0 < level < 1:
         raise Error(f"the level is a share between 0 and 1, such as 0.9, not {level}")
     count, lost = len(draws), np.isnan(draws)
-    rank = max(0, round((1 - level) / 2 * (count + 1)) - 1)
+    rank = max(0, int((1 - level) / 2 * (count + 1) + 1e-9) - 1)
     downward, upward = (np.sort(np.where(lost, end, draws), axis=0) for end in (-np.inf, np.inf))
     kept, ordered = count - lost.sum(axis=0, keepdims=True), np.sort(draws, axis=0)
     middle = sum(
