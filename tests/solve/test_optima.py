@@ -175,3 +175,13 @@ def test_columns_may_come_in_any_order():
     piece = Affine(np.array([2, 0]), np.diag([1.0, 2.0]), np.array([-5.0, 6.0]))
     z = optimum(Program(3, (), (Affine(np.array([0, 2]), np.eye(2), np.zeros(2)),)), Objective((piece,)))
     assert z == pytest.approx([0, 0, 5], abs=1e-3)
+
+
+def test_noise_that_no_fit_removes_does_not_loosen_a_large_solve():
+    program, objective, _ = cooperative(6, 3, 300, 0.01)
+    rows = objective.squares[0]
+    program, objective = Program(84, program.identities[:7], ()), Objective((rows,))
+    best = objective.at(optimum(program, objective, tolerance=1e-6))
+    # A million rows, once compressed, leave one large constant row.
+    tall = Objective((rows, affine(np.zeros((1, 84)), np.sqrt(1000 * best))))
+    assert objective.at(optimum(program, tall)) == pytest.approx(best, rel=5e-3)
