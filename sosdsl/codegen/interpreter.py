@@ -90,10 +90,8 @@ class Interpreter(Roots):
         rows = array.reshape(-1, columns)[first : first + self.batch]
         return list(rows[0] if self.batch == 1 else rows.T.copy())
 
-    def write_rows(self, array: Floats, first: int, columns: Sequence[Number]) -> None:
-        rows = array.reshape(-1, len(columns))[first : first + self.batch]
-        for i, column in enumerate(columns):
-            rows[:, i] = column
+    def write_column(self, array: Floats, first: int, number: Number) -> None:
+        array[first : first + self.batch] = number
 
     def mix(self, weights: Sequence[float], vectors: Floats, block: slice) -> Floats:
         return np.dot(weights, vectors[: len(weights)])

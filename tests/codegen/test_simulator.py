@@ -58,6 +58,13 @@ def test_it_pickles_after_use():
     assert_array_equal(pickle.loads(pickle.dumps(SPRING)).f([1, 2]), [2, -1])
 
 
+def test_a_constant_rate_and_many_points():
+    points = np.arange(40_002.0).reshape(-1, 2)  # more than one batch
+    simulator = Simulator(dynamics(3, x * y))
+    assert_array_equal(simulator.f(points).T, [np.full(20_001, 3), points.prod(axis=1)])
+    assert_array_equal(simulator.jacobian(points)[:, 1], points[:, ::-1])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

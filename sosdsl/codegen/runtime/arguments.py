@@ -37,13 +37,14 @@ def as_floats(value: Any, name: str) -> np.ndarray:
 
 
 def as_points(value: Any, name: str, system: Named) -> np.ndarray:
-    points, n = as_floats(value, name), len(system.states)
+    n = len(system.states)
+    points = value if type(value) is np.ndarray and value.dtype is _FLOAT else as_floats(value, name)
+    if 0 < points.ndim < 3 and points.shape[-1] == n:
+        return points
     if points.ndim == 0 and n == 1:
         return points.reshape(1)
-    if points.ndim not in (1, 2) or points.shape[-1] != n:
-        wanted = f"({n},) or (k, {n}), for {_listed(system.states)}"
-        raise InputError(f"{name} must have shape {wanted}; it has shape {points.shape}")
-    return points
+    wanted = f"({n},) or (k, {n}), for {_listed(system.states)}"
+    raise InputError(f"{name} must have shape {wanted}; it has shape {points.shape}")
 
 
 def as_times(value: Any) -> np.ndarray:

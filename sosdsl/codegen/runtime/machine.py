@@ -169,14 +169,8 @@ class Compiler(Elementary, Roots):
         entries = unpack(array.load(first * columns, columns * self.lane_count))
         return [pack(self, entries[i::columns], self.width) for i in range(columns)]
 
-    def write_rows(self, array: Array, first: Number, columns: Sequence[Number]) -> None:
-        if self.lane_count == 1:
-            for i, column in enumerate(columns):
-                array[first * len(columns) + i] = column
-            return
-        lanes = [unpack(lift(self, column, DOUBLE)) for column in columns]
-        entries = [column[lane % len(column)] for lane in range(self.lane_count) for column in lanes]
-        array.store(first * len(columns), len(entries), pack(self, entries, self.width))
+    def write_column(self, array: Array, first: Number, number: Number) -> None:
+        array.store(first, self.lane_count, number)
 
     def mix(self, weights: Sequence[float], vectors: Sequence[Vector], block: Any) -> Number:
         return sum(weight * vectors[k][block] for k, weight in enumerate(weights) if weight)

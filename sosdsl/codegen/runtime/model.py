@@ -157,9 +157,9 @@ class Model:
         inputs = NO_INPUTS
         if u is not None or system.inputs:
             inputs = as_inputs(u, system, [points.shape[:-1]]).ravel()
-        out = np.empty(points.shape + extra)
+        out = np.empty(points.shape + extra, float, "F")
         kernel = self._point_kernel(algorithm, points.ndim == 2 and len(points) >= _LEAST_FOR_LANES)
-        kernel((points.ravel(), inputs, out.ravel()))
+        kernel((points.ravel(), inputs, out.ravel("F")))
         return out
 
     def _new_point_kernel(self, algorithm: Any, many: bool) -> Kernel:

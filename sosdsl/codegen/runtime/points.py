@@ -1,4 +1,7 @@
-"""The rates and their Jacobian at points. The arrays are flat, and hold at least a batch of points."""
+"""The rates and their Jacobian at points.
+
+The arrays are flat, and hold at least a batch of points. `out` is in Fortran's order, as the lanes are.
+"""
 
 from collections.abc import Iterator
 
@@ -7,18 +10,19 @@ from sosdsl.codegen.runtime.system import Machine, Memory, Number, System
 
 
 def rates_at(system: System, m: Machine, points: Memory, inputs: Memory, out: Memory) -> Number:
+    total = points.size // len(system.states)
     for first, x, u in _batches(system, m, points, inputs):
-        m.write_rows(out, first, system.rates(m, x, u))
+        for i, rate in enumerate(system.rates(m, x, u)):
+            m.write_column(out, i * total + first, rate)
     return 0
 
 
 def jacobians_at(system: System, m: Machine, points: Memory, inputs: Memory, out: Memory) -> Number:
-    n = len(system.states)
+    n, total = len(system.states), points.size // len(system.states)
     for first, x, u in _batches(system, m, points, inputs):
-        rows = m.window(first, points.size // n - 1, m.batch)
         for j in m.range(0, n):
             for i, slope in enumerate(jacobian_column(m, system, x, u, j)):
-                out[(rows * n + i) * n + j] = slope
+                m.write_column(out, (j * n + i) * total + first, slope)
     return 0
 
 
