@@ -93,9 +93,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     folder = parser.parse_args().data
-    print(
-        "| Data | Largest error of a param | Sum of squares | At the optimum | Seconds |\n|---|---|---|---|---|"
-    )
+    print("| Data | Largest error of a param | Sum of squares | At the optimum | Seconds |")
+    print("|---|---|---|---|---|")
     for case in CASES:
         started = time.process_time()
         fit = case.model(folder).fit()

@@ -45,9 +45,8 @@ def rates(system, seed):
 def warnings():
     """A false clause is a true one about a slope's sign, turned round."""
     systems = [s for s in FURTHER_SYSTEMS if len(s.texts) == 2 and any(">=" in c for c in s.clauses())]
-    print(
-        "\n| Data | Fits | Warned, all clauses true | One clause false: named | Another named |\n|---|---|---|---|---|"
-    )
+    print("\n| Data | Fits | Warned, all clauses true | One clause false: named | Another named |")
+    print("|---|---|---|---|---|")
     for sampler, draws in ((rates, 8), (trajectory, 4)):
         counts = np.zeros(4, dtype=int)
         for system in systems:

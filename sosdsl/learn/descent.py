@@ -15,6 +15,7 @@ from sosdsl.learn.squares import among, constrained, linked, stacked
 from sosdsl.solve.program import Affine
 
 _LEAST_DAMPING = 1e-13  # of each column's squared length: below this a column is rounding error
+_NOTHING = 1e-8  # a gain in cost that is rounding
 _RETRIES = 8
 _SETTLED_NOISE = 0.1  # a change in the logarithm of a noise level that no longer matters
 _UNRESOLVED = 0.3  # a difference in cost that the fitted paths are too rough to show
@@ -123,7 +124,7 @@ class Descent:
 
     def run(self, trial: Trial) -> Trial:
         change = np.inf if self.tunes_noise else 0.0
-        previous_gain = np.inf
+        trial, previous_gain = replace(trial, damping=0.0), np.inf
         for step in range(self.steps + 1):
             self.deadline.check()
             trial = replace(trial, misfit=trial.misfit.reweighed(self.loss))
@@ -140,8 +141,9 @@ class Descent:
             if step == self.steps or not (stepped := self._step(local, trial, posteriors, previous_gain)):
                 break
             moved, gain = stepped
+            held_back = trial.damping > moved.damping and gain > previous_gain  # small only for its damping
             trial, previous_gain = replace(moved, evidence=moved.cost + volume), gain
-            if gain < self.tolerance and change < _SETTLED_NOISE:
+            if gain < self.tolerance and change < _SETTLED_NOISE and not held_back:
                 break
             if self.tunes_noise:
                 spare = local.spare(posteriors) / trial.redundancy
@@ -171,7 +173,7 @@ class Descent:
                 return replace(moved, damping=0.0), np.inf
             if gain < _UNRESOLVED and achieved > -_UNRESOLVED:
                 # Steps this small are taken on trust, and damped if they fail to shrink.
-                circling = gain > 0.5 * previous_gain and achieved < gain / 4
+                circling = gain > max(0.5 * previous_gain, _NOTHING) and achieved < gain / 4
                 damping = max(3 * damping, natural / 3) if circling else damping / 10
                 return replace(moved, damping=damping), gain
             if achieved > 0.05 * gain > 0:

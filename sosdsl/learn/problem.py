@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
+from sosdsl.algebra.numeric import evaluate
 from sosdsl.algebra.scaling import Scaling, choose_scaling
 from sosdsl.arrays import Floats
 from sosdsl.data.runs import Data
@@ -53,18 +54,35 @@ class PathProblem:
 
     @cached_property
     def reach(self) -> tuple[Floats, Floats]:
-        """An unmeasured state is taken to fill its bounds, or else to be like the measured ones."""
+        """An unmeasured state is taken to fill its bounds, if it has them."""
         low, high = _reach(np.hstack([self.tracks.states, self.tracks.inputs]))
-        count = len(self.unmeasured)
-        size = np.nanmax(np.fmax(abs(low), abs(high))[:count]) or 1.0
+        sizes = np.fmax(abs(low), abs(high))
         for state in np.flatnonzero(self.unmeasured):
             variable = self.model.states[state]
-            start = self.model.learning.initial.get(variable.symbol)
-            own = 2 * abs(float(start)) if start is not None and start.is_number and start != 0 else size
+            own = self._unmeasured_size(variable.symbol, sizes)
             least, most = float(variable.low), float(variable.high)
             low[state] = least if np.isfinite(least) else min(-own, most - own)
             high[state] = most if np.isfinite(most) else max(own, least + own)
         return low, high
+
+    def _unmeasured_size(self, symbol: sp.Symbol, sizes: Floats) -> float:
+        """From its start; or from a measured rate that it drives by a known term; or like the others."""
+        model, start = self.model, self.model.learning.initial.get(symbol)
+        if start is not None and start.is_number and start != 0:
+            return 2 * abs(float(start))
+        usual = float(np.nanmax(sizes[: len(model.states)])) or 1.0
+        values = {
+            v.symbol: np.nan_to_num([size / 2], nan=usual)
+            for v, size in zip(model.variables, sizes, strict=True)
+        }
+        values |= {param.symbol: np.zeros(1) for param in model.params}
+        for state in np.flatnonzero(~self.unmeasured & (not model.discrete)):
+            known = model.equations[state].replace(Unknown, lambda *_: sp.S.Zero)
+            slope = abs(evaluate(known.diff(symbol), values, 1)[0])
+            noise = min(self.tracks.roughness(state), 0.2 * np.nanstd(self.tracks.states[:, state]))
+            if 0 < slope < np.inf and (rate := self.tracks.pace(state, noise)[0]) > 0:
+                return float(2 * rate / slope)
+        return usual
 
     @cached_property
     def scaling(self) -> Scaling:

@@ -84,7 +84,7 @@ class Search:
         return select(self.space, local.parts, local.centre, trial.prior, family, top)
 
     def _refitted(self, trial: Trial, prior: Prior) -> Trial:
-        start = replace(trial, prior=prior, evidence=np.inf, damping=0.0)
+        start = replace(trial, prior=prior, evidence=np.inf)
         refitted = self.descent.run(start)
         if refitted.evidence > trial.evidence + 30 and isinstance(misfit := trial.misfit, PathMisfit):
             # The jump to the new terms may have been too far for paths held so tightly.

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from learn_data import run
+
+import sosdsl
+
+LOGISTIC = run("x", lambda x: [x * (1 - x / 10)], [0.5], np.linspace(0, 8, 30))
+DECAY = run("x", lambda x: [-x], [3], np.linspace(0, 4, 30))
+EPIDEMIC = """
+state S, I in [0, 1]
+param beta, gamma >= 0
+hidden S
+initial S = 1 - I
+S' = -beta*S*I
+I' = beta*S*I - gamma*I
+let R0 = beta/gamma
+"""
+
+
+def outbreak(start, noise):
+    return run("_ I", lambda s, i: [-1.7 * s * i, 1.7 * s * i - 0.45 * i], start, np.arange(15.0), noise)
+
+
+def test_a_hidden_state_with_a_known_start():
+    fit = sosdsl.parse(EPIDEMIC).fit(outbreak([0.99, 0.01], 0.01))
+    assert fit.params == pytest.approx({"beta": 1.7, "gamma": 0.45, "R0": 1.7 / 0.45}, rel=0.03)
+    assert sum(fit.initial[0].values()) == pytest.approx(1, abs=1e-12)
+    assert fit.score(outbreak([0.6, 0.05], 0)) > 0.999
+
+
+def test_a_hidden_state_with_params_that_enter_nonlinearly():
+    data = run(
+        "V _",
+        lambda v, w: [3 * (v - v**3 / 3 + w), (0.2 - v - 0.2 * w) / 3],
+        [-1, 1],
+        np.linspace(0, 20, 100),
+    )
+    text = "state V, W\nhidden W\nparam a, b, c\nV' = c*(V - V^3/3 + W)\nW' = (a - V - b*W)/c"
+    assert sosdsl.parse(text).fit(data).params == pytest.approx({"a": 0.2, "b": 0.2, "c": 3}, abs=0.03)
+
+
+def test_a_hidden_state_far_larger_than_the_measured_one():
+    data = run("x _", lambda x, v: [v, -4e4 * x - 3 * v], [2.5, 0], np.linspace(0, 0.4, 100))
+    fit = sosdsl.parse("state x, v\nhidden v\nparam k, c\nx' = v\nv' = -k*x - c*v").fit(data)
+    assert fit.params == pytest.approx({"k": 4e4, "c": 3}, rel=0.03)
+
+
+def test_a_param_that_only_sets_a_start():
+    data = run("x _", lambda x, y: [y - 0.3 * x, -2 * y], [0, 7], np.linspace(0, 8, 30))
+    text = "state x, y\nhidden y\nparam k, dose\nx' = y - k*x\ny' = -2*y\ninitial y = dose, x = 0"
+    assert sosdsl.parse(text).fit(data).params == pytest.approx({"k": 0.3, "dose": 7}, rel=0.02)
+
+
+def test_a_hill_exponent_needs_no_guess():
+    def switch(x):
+        return [0.2 + 4 * x**3 / (8 + x**3) - 0.8 * x]
+
+    runs = [run("x", switch, [start], np.linspace(0, 8, 20), 0.01) for start in (0.1, 1.6, 8)]
+    fit = sosdsl.parse("state x >= 0\nparam v, K, n, d >= 0\nx' = 0.2 + v*x^n/(K^n + x^n) - d*x").fit(runs)
+    assert fit.params == pytest.approx({"v": 4, "K": 2, "n": 3, "d": 0.8}, rel=0.05)
+
+
+def test_a_tank_that_drains_to_empty():
+    times = np.linspace(0, 6, 30)
+    level = np.random.default_rng(0).normal(np.maximum(2 - 0.4 * times, 0) ** 2, 0.02)
+    fit = sosdsl.parse("state h >= 0\nparam k\nh' = -k*sqrt(h)").fit({"t": times, "h": level})
+    assert fit.params["k"] == pytest.approx(0.8, rel=0.02)
+
+
+def test_initial_from_data_starts_at_the_first_row():
+    fit = sosdsl.parse("state x\nparam k\nx' = -k*x\ninitial from data").fit(DECAY)
+    assert fit.initial == [{"x": DECAY["x"][0]}]
+
+
+def test_a_start_is_held_inside_the_domain_unless_it_is_plainly_outside():
+    model = "state x in [0, {}]\nparam k\nx' = -k*x"
+    assert sosdsl.parse(model.format(2.98)).fit(DECAY).initial[0]["x"] == 2.98
+    assert sosdsl.parse(model.format(2)).fit(DECAY).initial[0]["x"] == pytest.approx(3, rel=0.02)
+
+
+def test_an_absent_species_stays_absent():
+    def rivals(x, y):
+        return [x * (1 - x - 0.5 * y), y * (2 - y - 0.3 * x)]
+
+    runs = [run("x y", rivals, start, np.linspace(0, 12, 25)) for start in ([0.1, 0], [0.1, 0.05])]
+    fit = sosdsl.parse("state x, y >= 0\nx' = x*poly(1)\ny' = y*poly(1)").fit(runs)
+    assert fit.initial[0]["y"] == 0
+    assert fit.f([0.5, 1]) == pytest.approx(rivals(0.5, 1), abs=0.03)
+
+
+def test_a_param_at_its_bound_is_flagged():
+    fit = sosdsl.parse("state x\nparam r in [0, 0.8]\nparam K\nx' = r*x*(1 - x/K)").fit(LOGISTIC)
+    assert fit.params["r"] == pytest.approx(0.8)
+    assert fit.flags == {"r": "at its bound"}
+
+
+@pytest.mark.parametrize("combined", ["a*b", "a + b"])
+def test_only_the_combination_of_redundant_params_is_identified(combined):
+    fit = sosdsl.parse(f"state x\nparam a, b\nlet k = {combined}\nx' = -k*x").fit(DECAY)
+    alone = sosdsl.parse("state x\nparam k\nx' = -k*x").fit(DECAY)
+    assert fit.flags == {"a": "not identifiable", "b": "not identifiable"}
+    assert (fit.params["k"], fit.stderr["k"]) == pytest.approx(
+        (alone.params["k"], alone.stderr["k"]), rel=1e-2
+    )
+
+
+def test_the_score_is_the_mean_of_each_runs_r_squared():
+    fit, times = sosdsl.parse("state x\nx' = -x").fit(), np.linspace(0, 2, 9)
+    other = np.exp(-1.5 * times)
+    expected = 1 - np.mean((other - np.exp(-times)) ** 2) / other.var()
+    runs = [{"t": times, "x": other}, {"t": times, "x": 5 * np.exp(-times)}]
+    assert fit.score(runs) == pytest.approx((expected + 1) / 2)
+
+
+def test_a_run_that_blows_up_scores_minus_infinity():
+    assert sosdsl.parse("state x\nx' = x^2").fit().score({"t": [0, 1, 2], "x": [2, 3, 4]}) == -np.inf
