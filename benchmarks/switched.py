@@ -1,7 +1,8 @@
 """Time to decide random switched systems, beside a MILP, the plain tree search and k-LinReg.
 
 A peer that ran out of time is not run on more steps of the same system, unless --all is given. An undecided
-case counts as the time limit. sosdsl is timed warm through `model.fit`, from a table; the peers get arrays.
+case counts as the time limit. The peers get the steps as two arrays. sosdsl is timed warm through
+`model.fit`, both from the same pairs as x and x' columns and from a table of 10-step runs.
 """
 
 import argparse
@@ -24,11 +25,15 @@ TOLERANCE, BOUND = 0.05, 10
 PEERS = {"MILP": big_m, "Plain tree": plain_tree, "k-LinReg": k_linreg}
 
 
-def fitter(planted: Planted, modes: int) -> Callable[[], Answer]:
+def fitter(planted: Planted, modes: int, as_runs: bool = False) -> Callable[[], Answer]:
     states = planted.runs.shape[2]
     settings = f"modes: {modes}, tau: {TOLERANCE}, eps: {TOLERANCE}, gap: {TOLERANCE}, bound: {BOUND}"
     model = sosdsl.parse(f"state x[1..{states}]\nswitched linear {{{settings}}}")
-    table = as_columns(planted.runs, [f"x{k + 1}" for k in range(states)])
+    names = [f"x{k + 1}" for k in range(states)]
+    pairs = zip(
+        [*names, *(f"{name}'" for name in names)], np.hstack([planted.x, planted.y]).T.copy(), strict=True
+    )
+    table = as_columns(planted.runs, names) if as_runs else dict(pairs)
 
     def fit() -> Answer:
         try:
@@ -69,6 +74,8 @@ def run_series(
         seconds, answer = timed(fitter(planted, modes))
         verdict = "undecided" if answer is None else REFUTED if isinstance(answer, str) else "matrices"
         row, cells = {"sosdsl": seconds, "true": modes == true_modes}, [cell(task, seconds, answer)]
+        row["runs"], answer = (LIMIT, None) if answer is None else timed(fitter(planted, modes, as_runs=True))
+        cells.append(cell(task, row["runs"], answer))
         for name, peer in PEERS.items():
             if name not in running:
                 row[name] = LIMIT
@@ -98,22 +105,26 @@ def main() -> None:
     print(
         f"Milliseconds. limit: undecided after {LIMIT:g} s. (limit): not run, after a limit on fewer steps.\n"
     )
-    print(f"| States | Modes | Steps | Answer | sosdsl | {' | '.join(PEERS)} |\n|{'---|' * (5 + len(PEERS))}")
+    print(f"| States | Modes | Steps | Answer | sosdsl | sosdsl, from runs | {' | '.join(PEERS)} |")
+    print(f"|{'---|' * (6 + len(PEERS))}")
     series = [run_series(n, m, modes, options) for n, m in SHAPES for modes in (m, m - 1)]
     rows = [row for some in series for row in some]
     true = [row for row in rows if row["true"]]
-
-    def gain(name: str, among: list[dict[str, float]]) -> str:
-        return f"{statistics.geometric_mean(row[name] / row['sosdsl'] for row in among):,.0f}×"
-
-    print(f"\n| Geometric mean of peer / sosdsl | {' | '.join(PEERS)} |\n|{'---|' * (1 + len(PEERS))}")
-    print(f"| All cases | {gain('MILP', rows)} | {gain('Plain tree', rows)} | |")
-    print(f"| True number of modes | {' | '.join(gain(name, true) for name in PEERS)} |")
-    growth = max(some[-1]["sosdsl"] / some[-2]["sosdsl"] for some in series)
-    print(f"\nSlowest case with the true number of modes: {max(row['sosdsl'] for row in true):.3f} s.")
-    print(
-        f"Ten times the steps, from {STEPS[-2]:,} to {STEPS[-1]:,}, take at most {growth:.1f} times as long."
-    )
+    print("\nGeometric mean of peer / sosdsl. k-LinReg is compared on the true number of modes alone.\n")
+    print(f"| Input | {' | '.join(PEERS)} | Slowest feasible case | 10× the steps takes at most |")
+    print(f"|{'---|' * (3 + len(PEERS))}")
+    for label, ours in (("Pairs", "sosdsl"), ("Runs", "runs")):
+        gains = [
+            statistics.geometric_mean(row[name] / row[ours] for row in (true if name == "k-LinReg" else rows))
+            for name in PEERS
+        ]
+        slowest, growth = (
+            max(row[ours] for row in true),
+            max(some[-1][ours] / some[-2][ours] for some in series),
+        )
+        print(
+            f"| {label} | {' | '.join(f'{gain:,.0f}×' for gain in gains)} | {slowest:.3f} s | {growth:.1f}× |"
+        )
 
 
 if __name__ == "__main__":

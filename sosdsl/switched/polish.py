@@ -17,6 +17,7 @@ _REDISTRICTINGS = 6
 _MOST_SPLIT_ENTRIES = 256  # a split takes the eigenvectors of a matrix of this size
 _ENOUGH_FOR_SHAPE = 200  # fewer steps say too little about the noise to separate modes by
 _SIGNIFICANT = 3.0  # in standard errors, of the sign that one mode covers two
+_HOPELESS = 20.0  # a split that is this far behind in log-likelihood after a few sweeps is dropped
 _CONFUSED = 0.55  # two equal modes are each half sure of their steps
 _DISTINCT = 0.9  # a mode that is less sure of its steps overlaps another
 
@@ -27,10 +28,10 @@ def polish(problem: Problem, matrices: Floats) -> Floats:
     if len(matrices) > 1 and _kurtosis(part, best.mixture) > _HEAVY_TAILED:
         best = _redistrict(part, best)
     if len(matrices) > 1 and best.certainty.min() < _DISTINCT and part.count >= _ENOUGH_FOR_SHAPE:
-        best = _flatten(part, _separate(part, _sharpen(part, best)))
+        best = _separate(part, best)
     if part.count < problem.count and best.certainty.min() < _CONFUSED:
         part = sample(problem, _LARGE_SAMPLE)
-        best = _separate(part, converge(part, best.mixture, _SWEEPS))
+        best = _separate(part, _settle(part, best.mixture.matrices))
     if part.count < problem.count:
         best = converge(problem, best.mixture, _FINAL_SWEEPS)
     return best.mixture.matrices
@@ -108,25 +109,35 @@ def _sharpen(part: Problem, best: Sweep) -> Sweep:
     return best
 
 
-def _separate(part: Problem, best: Sweep) -> Sweep:
-    """Where modes overlap, one may be spare while another covers two."""
-    if best.mixture.matrices[0].size > _MOST_SPLIT_ENTRIES:
-        return best
-    for _ in range(len(best.certainty) - 1):
-        split = _split(part, best)
-        if split is None or not (tried := converge(part, split, _SWEEPS)).likelihood > best.likelihood:
+def _separate(part: Problem, plain: Sweep) -> Sweep:
+    """Where modes overlap, one may be spare while another covers two.
+
+    A split is fitted with Gaussian noise, which forgives a poor start, but judged with the noise's edge.
+    """
+    best = _sharpen(part, plain)
+    for _ in range(len(plain.certainty) - 1):
+        split = _split(part, plain)
+        if split is None or (tried := converge(part, split, 4)).likelihood < plain.likelihood - _HOPELESS:
+            break
+        plain = converge(part, tried.mixture, _SWEEPS)
+        if not (tried := _sharpen(part, plain)).likelihood > best.likelihood:
             break
         best = tried
-    return best
+    return _flatten(part, best)
 
 
 def _split(part: Problem, best: Sweep) -> Mixture | None:
     """Moves the least certain mode beside the one whose residuals vary with x the most, if any clearly do."""
     mixture, spare = best.mixture, int(best.certainty.argmin())
     all_x, scaled = _standardised(part, mixture)
-    owners = np.square(scaled).sum(axis=1).argmin(axis=0)
+    misfits, confused = np.square(scaled).sum(axis=1), best.certainty[spare] < _CONFUSED
+    if confused:  # it may be one of a pair that is split the wrong way
+        misfits[spare] = np.inf
+    owners = misfits.argmin(axis=0)
     states, columns = mixture.matrices.shape[1:]
-    strongest, split = 0.0 if best.certainty[spare] < _CONFUSED else _SIGNIFICANT, None
+    if states * columns > _MOST_SPLIT_ENTRIES:
+        return None
+    strongest, split = 0.0 if confused else _SIGNIFICANT, None
     for mode in range(len(scaled)):
         own = np.flatnonzero(owners == mode)
         if mode == spare or len(own) < 4 * columns:

@@ -59,23 +59,28 @@ def problem_of(model: Model, data: Data) -> Problem:
     if not data.runs:
         raise Error("a switched model needs data: add a `data` line, or give a table", statement(model).span)
     pieces = [run.states for run in data.runs]
-    ends, (states, columns) = np.cumsum(list(map(len, pieces))), (len(model.states), len(column_names(model)))
+    ends, states, columns = np.cumsum(list(map(len, pieces))), len(model.states), len(column_names(model))
     table = np.empty((columns + states, ends[-1]))  # each row of the data, over what follows it
-    table[:states], table[states:columns] = np.concatenate(pieces).T, 1.0
+    np.concatenate(pieces, out=table[:states].T)
+    table[states:columns] = 1.0
     if model.inputs:
-        table[states : len(model.variables)] = np.concatenate([run.inputs for run in data.runs]).T
+        np.concatenate([run.inputs for run in data.runs], out=table[states : len(model.variables)].T)
     table[columns:, :-1] = table[:states, 1:]
     table[columns:, ends - 1] = np.nan
     for run, end in zip(data.runs, ends.tolist(), strict=True):
         if run.rates is not None:
-            np.copyto(table[columns:, end - len(run.rates) : end], run.rates.T, where=~np.isnan(run.rates.T))
-    table = table.compress(~np.isnan(table).any(axis=0), axis=1)
+            missing = np.isnan(run.rates.T)
+            given = ~missing if missing.any() else True
+            np.copyto(table[columns:, end - len(run.rates) : end], run.rates.T, where=given)
+    largest = np.maximum(table.max(axis=0), -table.min(axis=0))  # NaN where a value is missing
+    if (broken := np.isnan(largest)).any():
+        table = table.compress(~broken, axis=1)
     if not table.size:
         raise Error(
             "the data hold no step: that takes two consecutive rows of a run, or a row and its x' columns, "
             "with every state measured"
         )
-    if max(table.max(), -table.min()) > _LARGEST_VALUE:
+    if np.nanmax(largest) > _LARGEST_VALUE:
         raise Error(f"the data hold values beyond {_LARGEST_VALUE:g}; use larger units, or shorter runs")
     return Problem(table[:columns], table[columns:], tolerance_of(model))
 

@@ -236,12 +236,19 @@ def planted_problem(*shape, **options):
     return planted, problem_of(planted.x, planted.y, tolerance(gap="0.05", bound="10"))
 
 
-@pytest.mark.parametrize("rotating", [False, True])
 @pytest.mark.parametrize(
-    ("states", "modes", "steps"), [(2, 4, 1000), (4, 3, 5000), (6, 3, 1000), (8, 5, 1000)]
+    ("states", "modes", "steps", "seed", "rotating"),
+    [
+        *(
+            (*shape, 5, rotating)
+            for shape in [(2, 4, 1000), (4, 3, 5000), (6, 3, 1000), (8, 5, 1000)]
+            for rotating in (False, True)
+        ),
+        (2, 4, 10_000, 0, True),  # two of these modes differ by less than the noise
+    ],
 )
-def test_matrices_are_as_accurate_as_least_squares_on_the_true_modes(states, modes, steps, rotating):
-    planted, problem = planted_problem(states, modes, steps, seed=5, rotating=rotating)
+def test_matrices_are_as_accurate_as_least_squares_on_the_true_modes(states, modes, steps, seed, rotating):
+    planted, problem = planted_problem(states, modes, steps, seed=seed, rotating=rotating)
     found = decide(problem, modes, Deadline(), None).witness.matrices
     error = np.square(planted.matrices[:, None] - found).sum(axis=(2, 3)).min(axis=1).sum()
     known = [
