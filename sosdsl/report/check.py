@@ -16,7 +16,6 @@ from sosdsl.report import outline
 from sosdsl.report.formula import Printer
 from sosdsl.report.terminal import Page, columns, joined
 from sosdsl.sos.presolve import Presolver
-from sosdsl.sos.size import refuse_if_too_large
 from sosdsl.sos.subspace import Subspace
 
 _MOST_QUADRATIC_VARIABLES = 12  # with more, `degree auto` is checked at degree 1
@@ -49,10 +48,7 @@ def check(model: Model, data: Data) -> Checked:
     expand_field(layout)
     lowered = lower(layout)
     inequalities = {k: c for k, c in enumerate(lowered.conditions) if c.sign == "nonnegative"}
-    presolver = Presolver(layout, inequalities, Deadline())
-    items = presolver.inequalities(Subspace(np.ones(layout.count)))
-    degrees = [(item.condition, presolver.degree_of(item, 0)) for item in items]
-    refuse_if_too_large(layout, degrees)
+    degrees = Presolver(layout, inequalities, Deadline()).degrees(Subspace(np.ones(layout.count)), 0)
     notes = [*data.notes, *(problem.notes if problem else ())]
     notes += dict.fromkeys(f"{c.label}: {c.meaning.note}" for c in lowered.claims if c.meaning.note)
     return Checked(
@@ -70,7 +66,7 @@ def check(model: Model, data: Data) -> Checked:
         auto_degree=degree if any(poly.highest is None for poly in model.polys) else None,
         equalities=len(lowered.conditions) - len(inequalities),
         inequalities=len(inequalities),
-        certificate_degree=max((degree for _, degree in degrees), default=0),
+        certificate_degree=max(degrees.values(), default=0),
         clauses=[
             {"label": clause.name, "text": clause.text, "meaning": claim.meaning.words}
             for clause, claim in zip(model.clauses, lowered.claims, strict=False)
