@@ -7,6 +7,7 @@ u is a run of groups of one width; most parts have one. Only the first rows, the
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,9 +39,16 @@ class Batch:
         return Batch(self.layout, self.owners, *arrays)
 
     @cached_property
-    def members(self) -> Floats:
-        """(groups, rows): one where a row after the links sees the group."""
-        return (self.owners == np.arange(self.squares.shape[1])[:, None]).astype(float)
+    def runs(self) -> list[tuple[slice, slice]]:
+        """The rows after the links, in runs that see one group, each with the group's place in u."""
+        width, edges = (
+            self.local.shape[2],
+            np.flatnonzero(np.diff(self.owners, prepend=-1, append=-1)).tolist(),
+        )
+        return [
+            (slice(start, stop), slice(self.owners[start] * width, (self.owners[start] + 1) * width))
+            for start, stop in pairwise(edges)
+        ]
 
     @cached_property
     def hessian(self) -> Floats:
@@ -57,14 +65,20 @@ class Batch:
 
     def times_local(self, local: Floats, unknowns: Floats) -> Floats:
         """`local` is laid out like the batch's own."""
-        if len(self.members) == 1:
+        if not self.links.size:
             return times(local, unknowns)
-        return np.einsum("bgr,gr->br", self.by_group(unknowns) @ local.mT, self.members)
+        values = np.empty(local.shape[:2])
+        for rows, group in self.runs:
+            values[:, rows] = times(local[:, rows], unknowns[:, group])
+        return values
 
     def transposed_times_local(self, local: Floats, values: Floats) -> Floats:
-        if len(self.members) == 1:
+        if not self.links.size:
             return transposed_times(local, values)
-        return ((values[:, None] * self.members) @ local).reshape(len(local), -1)
+        total = np.zeros(self.linear.shape)
+        for rows, group in self.runs:
+            total[:, group] += transposed_times(local[:, rows], values[:, rows])
+        return total
 
     def times(self, unknowns: Floats) -> Floats:
         rows = self.times_local(self.local, unknowns)

@@ -49,8 +49,8 @@ class Newton:
     def _reduce(self) -> Root:
         batch = self._batch
         reduced = np.zeros(batch.hessian.shape)
-        for group, members in enumerate(batch.members):
-            rows = self._weighted if len(batch.members) == 1 else self._weighted[:, members > 0]
+        for group in range(reduced.shape[1]):
+            rows = self._weighted[:, batch.owners == group] if self._linked else self._weighted
             matrix, ridge = reduced[:, group], batch.by_group(self._ridge)[:, group]
             if self._careful:
                 diagonals(matrix)[...] = np.sqrt(ridge)
