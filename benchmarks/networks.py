@@ -171,8 +171,8 @@ def cooperative(region, degree):
 
 DOMAINS = {
     "box": ("state x[1..n] in [0, 1]", box, inward_on_box),
-    "simplex": ("state x[1..n] in [0, 1]\ndomain {sum(x[i] for i in 1..n) <= 1}", simplex, inward_on_simplex),
-    "ball": ("state x[1..n] in [-1, 1]\ndomain {sum(x[i]^2 for i in 1..n) <= 1}", ball, inward_on_ball),
+    "simplex": ("state x[1..n] >= 0\ndomain {sum(x[i] for i in 1..n) <= 1}", simplex, inward_on_simplex),
+    "ball": ("state x[1..n]\ndomain {sum(x[i]^2 for i in 1..n) <= 1}", ball, inward_on_ball),
 }
 
 
