@@ -161,7 +161,7 @@ class _Path:
         self, newton: Newton, step: Step, dual_residual: Floats, distance: Floats, running: Floats
     ) -> Step:
         """Iterative refinement, until the step's errors do not matter at this `distance` from the goal."""
-        if self.careful and distance.min() > 300:
+        if distance.min() > 300 and (self.careful or self.residual.min() > 1e-4):
             return step
         leeway = 0.1 * EXACT * np.minimum(np.maximum(distance, 1), 1e4)
         allowed = self.row_size * np.maximum(leeway, 1e-3 * self.residual)

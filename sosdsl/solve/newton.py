@@ -49,7 +49,7 @@ class Newton:
     def _reduce(self) -> Root:
         batch = self._batch
         reduced = np.zeros(batch.hessian.shape)
-        for group in range(reduced.shape[1]):
+        for group in range(batch.squares.shape[1]):
             rows = self._weighted[:, batch.owners == group] if self._linked else self._weighted
             matrix, ridge = reduced[:, group], batch.by_group(self._ridge)[:, group]
             if self._careful:
