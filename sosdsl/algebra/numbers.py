@@ -20,7 +20,9 @@ def to_sympy(number: fmpq) -> sp.Rational:
 
 def decimal(value: float, digits: int = 17) -> fmpq:
     """`value` rounded to so many significant digits."""
-    return fmpq(*Fraction(f"{value:.{digits - 1}e}").as_integer_ratio())
+    mantissa, exponent = f"{value:.{digits - 1}e}".replace(".", "").split("e")
+    power = int(exponent) - digits + 1
+    return fmpq(int(mantissa) * 10 ** max(power, 0), 10 ** max(-power, 0))
 
 
 def simplest(value: float | fmpq, largest_denominator: int) -> fmpq:

@@ -30,6 +30,7 @@ FormPoly = dict[Monomial, Form]
 
 Terms = dict[Monomial, fmpq]
 
+_ZERO = fmpq(0)
 MOST_TERMS = 2_000_000
 
 
@@ -48,7 +49,11 @@ def terms_of(poly: fmpq_mpoly) -> Terms:
 
 
 def value_of(form: Form, unknowns: Sequence[fmpq]) -> fmpq:
-    return sum((weight if j == ONE else weight * unknowns[j] for j, weight in form.items()), fmpq(0))
+    total = form.get(ONE, _ZERO)
+    for j, weight in form.items():
+        if j != ONE:
+            total += weight * unknowns[j]
+    return total
 
 
 def with_values(poly: FormPoly, unknowns: Sequence[fmpq], ring: fmpq_mpoly_ctx) -> fmpq_mpoly:

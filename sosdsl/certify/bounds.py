@@ -11,21 +11,21 @@ from sosdsl.algebra.ring import terms_of
 Box = Sequence[tuple[fmpq, fmpq]]
 
 
-def lower_bound(poly: fmpq_mpoly, box: Box) -> fmpq:
-    """The quick bound from the monomials if that is nonnegative; else the better of it and Chebyshev's."""
-    ring = poly.context()
+def quick_lower_bound(poly: fmpq_mpoly, box: Box) -> fmpq:
+    """From the monomials, each at its largest."""
     reach = [max(-low, high) for low, high in box]
-    stretched = (
-        poly
-        if all(end == 1 for end in reach)
-        else poly.compose(*[end * x for end, x in zip(reach, ring.gens(), strict=True)])
-    )
-    quick = _constant_less_rest(stretched)
+    if any(end != 1 for end in reach):
+        poly = poly.compose(*[end * x for end, x in zip(reach, poly.context().gens(), strict=True)])
+    return _constant_less_rest(poly)
+
+
+def lower_bound(poly: fmpq_mpoly, box: Box) -> fmpq:
+    """The quick bound if that is nonnegative; else the better of it and Chebyshev's, which is far tighter."""
+    quick = quick_lower_bound(poly, box)
     if quick >= 0 or not box:
         return quick
-    centred = poly.compose(
-        *[(low + high + (high - low) * x) / 2 for (low, high), x in zip(box, ring.gens(), strict=True)]
-    )
+    sides = zip(box, poly.context().gens(), strict=True)
+    centred = poly.compose(*[(low + high + (high - low) * x) / 2 for (low, high), x in sides])
     return max(quick, _constant_less_rest(_in_chebyshev_basis(centred)))
 
 

@@ -2,29 +2,26 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 from flint import fmpq
+from numpy.typing import NDArray
 
-from sosdsl.algebra.monomials import Monomial
+from sosdsl.algebra.ring import Terms
 
 
-@dataclass(frozen=True)
-class Gram:
-    """The term g·zᵀGz, with G = unit·LLᵀ + C, where L is `factor` and z is the basis of its `Squares`.
+@dataclass(frozen=True, eq=False)
+class Squares:
+    """Terms g·zᵀGz with one basis z. Term k has G = unit·LLᵀ + C, where L is `factors[k]`.
 
-    g is the product of the set's constraints numbered in `multiplier`. `correction` holds the upper triangle
-    of the symmetric matrix C. Without one, G is positive semidefinite by its form.
+    Its g is the product of the set's constraints numbered in `multipliers[k]`. `corrections` holds the upper
+    triangles of the symmetric matrices C, by (k, row, column). Without one, G ⪰ 0 by its form.
     """
 
-    multiplier: tuple[int, ...]
-    factor: list[list[int]]
-    correction: dict[tuple[int, int], fmpq] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Squares:
-    basis: tuple[dict[Monomial, fmpq], ...]
+    basis: tuple[Terms, ...]
+    multipliers: tuple[tuple[int, ...], ...]
     unit: fmpq
-    grams: tuple[Gram, ...]
+    factors: NDArray[np.int64]
+    corrections: dict[tuple[int, int, int], fmpq] = field(default_factory=dict)
 
 
 # A sum of terms that are each nonnegative on a condition's set. An equality needs none.

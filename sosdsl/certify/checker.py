@@ -8,19 +8,17 @@ Otherwise its bound on the box is δ.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from operator import add
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpz_mat
+from flint import fmpq, fmpq_mpoly
 
 from sosdsl.algebra.layout import Layout
-from sosdsl.algebra.monomials import Monomial, vandermonde
+from sosdsl.algebra.monomials import vandermonde
 from sosdsl.algebra.numbers import IRRATIONAL_RADIUS, to_flint
 from sosdsl.algebra.ring import remainder, with_values
-from sosdsl.arrays import Indices
-from sosdsl.certify.bounds import lower_bound
-from sosdsl.certify.certificate import Certificate, Squares
+from sosdsl.certify.bounds import lower_bound, quick_lower_bound
+from sosdsl.certify.certificate import Certificate
+from sosdsl.certify.squares import expanded, is_nonnegative
 from sosdsl.certify.verdict import ClauseVerdict, Verification, bound_text
 from sosdsl.clauses.claim import Claim
 from sosdsl.clauses.conditions import Condition
@@ -59,7 +57,7 @@ def check(
     space = condition.space
     if certificate and condition.sign == "zero":
         return _NO_PROOF
-    if not all(_is_well_formed(squares, space) and _is_nonnegative(squares) for squares in certificate):
+    if not all(is_nonnegative(squares, space) for squares in certificate):
         return _NO_PROOF
     left = remainder(leftover(condition, coefficients, certificate), space.zero)
     if left.is_zero() or (condition.sign == "nonnegative" and _is_plainly_nonnegative(left, space)):
@@ -86,9 +84,9 @@ def _is_plainly_nonnegative(poly: fmpq_mpoly, space: Space) -> bool:
 
     For a matrix condition, directions in a box stand for all: it is quadratic in them.
     """
-    for constraint in space.nonnegative:
-        while not constraint.is_constant() and not (division := divmod(poly, constraint))[1]:
-            poly = division[0]
+    if space.is_bounded and quick_lower_bound(poly, space.window) >= 0:
+        return True
+    poly = space.divide(poly)[0]
     return not _open_axes(poly, space) and lower_bound(poly, space.window) >= 0
 
 
@@ -101,67 +99,8 @@ def leftover(condition: Condition, coefficients: Sequence[fmpq], certificate: Ce
     space = condition.space
     left = with_values(condition.poly, coefficients, space.ring)
     for squares in certificate:
-        left -= _expanded(squares, space)
+        left -= expanded(squares, space)
     return left
-
-
-def _expanded(squares: Squares, space: Space) -> fmpq_mpoly:
-    """With z = Bw for monomials w, the term ‖Lᵀz‖² is wᵀ(BᵀL)(BᵀL)ᵀw: integer matrices do the work."""
-    ring = space.ring
-    monomials = tuple({monomial: None for poly in squares.basis for monomial in poly})
-    spread, denominator = fmpq_mat(
-        [[poly.get(m, 0) for poly in squares.basis] for m in monomials]
-    ).numer_denom()
-    products, order, starts = _products(monomials)
-    entries = np.empty((len(squares.grams), len(order)), dtype=object)
-    for row, gram in zip(entries, squares.grams, strict=True):
-        factor = spread * fmpz_mat(gram.factor)
-        row[:] = (factor * factor.transpose()).entries()
-    total = ring.constant(0)
-    for gram, sums in zip(
-        squares.grams, np.add.reduceat(entries[:, order], starts, axis=1).tolist(), strict=True
-    ):
-        total.iadd(space.product(gram.multiplier) * ring.from_dict(dict(zip(products, sums, strict=True))))
-    total *= squares.unit / denominator**2
-    for gram in squares.grams:
-        for (a, b), value in gram.correction.items():
-            pair = ring.from_dict(squares.basis[a]) * ring.from_dict(squares.basis[b])
-            total.iadd(space.product(gram.multiplier) * pair * (value if a == b else 2 * value))
-    return total
-
-
-@lru_cache(maxsize=64)
-def _products(monomials: tuple[Monomial, ...]) -> tuple[list[Monomial], Indices, Indices]:
-    """The distinct products of two monomials; an order of the pairs by product; and where each begins."""
-    pairs = [tuple(map(add, left, right)) for left in monomials for right in monomials]
-    order = sorted(range(len(pairs)), key=pairs.__getitem__)
-    starts = [k for k in range(len(order)) if k == 0 or pairs[order[k]] != pairs[order[k - 1]]]
-    return [pairs[order[k]] for k in starts], np.array(order), np.array(starts)
-
-
-def _is_well_formed(squares: Squares, space: Space) -> bool:
-    size = len(squares.basis)
-    return all(len(monomial) == len(space.box) for poly in squares.basis for monomial in poly) and all(
-        len(gram.factor) == size
-        and len(set(map(len, gram.factor))) == 1
-        and all(0 <= index < len(space.nonnegative) for index in gram.multiplier)
-        and all(0 <= a <= b < size for a, b in gram.correction)
-        for gram in squares.grams
-    )
-
-
-def _is_nonnegative(squares: Squares) -> bool:
-    if squares.unit < 0:
-        return False
-    for gram in (gram for gram in squares.grams if gram.correction):
-        factor = fmpz_mat(gram.factor)
-        matrix = fmpq_mat(factor * factor.transpose()) * squares.unit
-        for (a, b), value in gram.correction.items():
-            matrix[a, b] = matrix[b, a] = matrix[a, b] + value
-        # A symmetric G has no negative eigenvalue exactly when det(t·I + G) has no negative coefficient.
-        if any(coefficient < 0 for coefficient in (-matrix).numer_denom()[0].charpoly().coeffs()):
-            return False
-    return True
 
 
 def _size(condition: Condition, coefficients: Sequence[fmpq]) -> float:

@@ -21,7 +21,7 @@ from sosdsl.errors import Error, Span, Undecided
 from sosdsl.language.model import Model, Region
 from sosdsl.language.unknown import Unknown
 
-_SEARCHED_POINTS = 200
+_SEARCHED_POINTS = (2, 200)
 _OWN_SET = "the part of the domain that this clause speaks of"
 
 
@@ -78,10 +78,8 @@ class _Lowering:
 
     def _is_inhabited(self, where: Set) -> bool:
         if where not in self._has_points:
-            is_box = where.region == Region()
-            self._has_points[where] = is_box or bool(
-                len(sample_set(where, self._layout.scaling, _SEARCHED_POINTS))
-            )
+            searches = (len(sample_set(where, self._layout.scaling, count)) for count in _SEARCHED_POINTS)
+            self._has_points[where] = where.region == Region() or any(searches)
         return self._has_points[where]
 
     def inhabited(self, region: Region, what: str, beyond_domain: bool = False) -> Set:

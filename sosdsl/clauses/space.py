@@ -79,6 +79,15 @@ class Space:
             self._products[multiplier] = math.prod(factors, start=self.ring.constant(1))
         return self._products[multiplier]
 
+    def divide(self, poly: fmpq_mpoly) -> tuple[fmpq_mpoly, tuple[int, ...]]:
+        """Takes out each constraint that is a factor, and gives their numbers."""
+        divisors = []
+        for number, g in enumerate(self.nonnegative):
+            while poly and not g.is_constant() and not (division := divmod(poly, g))[1]:
+                poly = division[0]
+                divisors.append(number)
+        return poly, tuple(divisors)
+
 
 def normalised(poly: fmpq_mpoly) -> fmpq_mpoly:
     return poly / max(map(abs, poly.coeffs()))

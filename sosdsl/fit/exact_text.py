@@ -5,13 +5,14 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from flint import fmpq, fmpz
 
-from sosdsl.certify.certificate import Certificate, Gram, Squares
+from sosdsl.certify.certificate import Certificate, Squares
 
 _RATIONAL = re.compile(r"-?[0-9]{1,20000}/[0-9]{1,20000}")
 _DECIMAL = re.compile(r"-?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,3})?")
-_HIGHEST_POWER = 100
+_HIGHEST_POWER = 200
 _LARGEST_BASIS = 1000
 
 
@@ -35,39 +36,34 @@ def encode_certificate(certificate: Certificate) -> list[dict[str, Any]]:
             "basis": [
                 {_joined(m): number_text(value) for m, value in poly.items()} for poly in squares.basis
             ],
+            "multipliers": ";".join(map(_joined, squares.multipliers)),
             "unit": number_text(squares.unit),
-            "grams": [_encode_gram(gram) for gram in squares.grams],
+            "factors": _joined(squares.factors.ravel().tolist()),
+            "corrections": {
+                _joined(entry): number_text(value) for entry, value in squares.corrections.items()
+            },
         }
         for squares in certificate
     ]
 
 
-def _encode_gram(gram: Gram) -> dict[str, Any]:
-    correction = {_joined(pair): number_text(value) for pair, value in gram.correction.items()}
-    entry = {"multiplier": _joined(gram.multiplier), "factor": ";".join(map(_joined, gram.factor))}
-    return {**entry, "correction": correction} if correction else entry
-
-
 def decode_certificate(encoded: list[dict[str, Any]]) -> Certificate:
-    if any(len(squares["basis"]) > _LARGEST_BASIS for squares in encoded):
-        raise ValueError(f"a basis passes the limit of {_LARGEST_BASIS} polynomials")
-    return tuple(
-        Squares(
-            tuple({_powers(m): read_number(value) for m, value in poly.items()} for poly in squares["basis"]),
-            read_number(squares["unit"]),
-            tuple(map(_decode_gram, squares["grams"])),
-        )
-        for squares in encoded
-    )
+    return tuple(map(_decode_squares, encoded))
 
 
-def _decode_gram(gram: dict[str, Any]) -> Gram:
-    multiplier = _integers(gram["multiplier"])
-    if len(multiplier) > _HIGHEST_POWER:
+def _decode_squares(squares: dict[str, Any]) -> Squares:
+    basis = tuple({_powers(m): read_number(value) for m, value in poly.items()} for poly in squares["basis"])
+    multipliers = tuple(map(_integers, squares["multipliers"].split(";")))
+    if len({monomial for poly in basis for monomial in poly}) > _LARGEST_BASIS or len(basis) > _LARGEST_BASIS:
+        raise ValueError(f"a basis passes the limit of {_LARGEST_BASIS} monomials")
+    if max(map(len, multipliers)) > _HIGHEST_POWER:
         raise ValueError(f"a multiplier has more than {_HIGHEST_POWER} factors")
-    pairs = {_integers(pair): read_number(value) for pair, value in gram.get("correction", {}).items()}
-    factor = [list(_integers(row)) for row in gram["factor"].split(";")]
-    return Gram(multiplier, factor, {(a, b): value for (a, b), value in pairs.items()})
+    factors = np.array(_integers(squares["factors"]), dtype=np.int64).reshape(
+        len(multipliers), len(basis), -1
+    )
+    entries = ((_integers(entry), read_number(value)) for entry, value in squares["corrections"].items())
+    corrections = {(k, a, b): value for (k, a, b), value in entries}
+    return Squares(basis, multipliers, read_number(squares["unit"]), factors, corrections)
 
 
 def _joined(integers: tuple[int, ...] | list[int]) -> str:

@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from flint import fmpq
 
 from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.solve.program import Affine, Identity, Objective, Program, Solution, Status
 from sosdsl.solve.solver import Solver
-from sosdsl.sos.cone import Cone
 from sosdsl.sos.nodes import Nodes, nodes_of
 from sosdsl.sos.presolve import Inequality, Presolved
 from sosdsl.sos.subspace import Subspace
@@ -58,32 +56,29 @@ class Compiled:
         self._solvers: dict[float, Solver] = {}
         identities: list[Identity] = []
         size = len(presolved.subspace.free)
-        seen: dict[tuple[Cone, str], tuple[Share, fmpq]] = {}
+        generic = np.random.default_rng(0).uniform(1, 2, size)
+        seen: dict[object, int] = {}
         for item, cone in presolved.cones.items():
             deadline.check()
-            first = item.poly[min(item.poly)]
-            lead = abs(first[min(first)])
-            key = (cone, str(item.generic / lead))
+            nodes, coefficients = nodes_of(cone), item.coefficients
+            powers = nodes.powers(list(item.poly))
+            matrix, offset = powers @ coefficients.matrix, powers @ coefficients.offset
+            scale = max(abs(matrix).max(initial=0), abs(offset).max())
+            values = Affine(coefficients.columns, matrix / scale, offset / scale)
+            key = (cone, values.columns.tobytes(), values.at(generic).round(12).tobytes())
             if key not in seen:
-                nodes = nodes_of(cone)
-                values, scale = self._at_points(item, nodes, size)
-                size += nodes.free_values.shape[1]
-                seen[key] = Share(len(identities), scale), lead
-                identities.append(Identity(values, nodes.blocks))
+                seen[key] = len(identities)
+                # Multiples of the set's equalities may take any sign, so each is one more unknown.
+                spare = size + np.arange(nodes.free_values.shape[1])
+                size += len(spare)
+                columns, matrix = (
+                    np.append(values.columns, spare),
+                    np.hstack([values.matrix, nodes.free_values]),
+                )
+                identities.append(Identity(Affine(columns, matrix, values.offset), nodes.blocks))
                 self._nodes.append(nodes)
-            share, first_lead = seen[key]
-            self.shares[item] = replace(share, scale=share.scale * float(lead / first_lead))
+            self.shares[item] = Share(seen[key], scale)
         self.program = Program(size, tuple(identities), ())
-
-    def _at_points(self, item: Inequality, nodes: Nodes, first_spare: int) -> tuple[Affine, float]:
-        """The polynomial's values over their size, plus new unknowns for multiples of equalities."""
-        coefficients = self.presolved.subspace.as_affine(list(item.poly.values()))
-        powers = nodes.powers(list(item.poly))
-        matrix, offset = powers @ coefficients.matrix, powers @ coefficients.offset
-        scale = max(abs(matrix).max(initial=0), abs(offset).max())
-        spare = first_spare + np.arange(nodes.free_values.shape[1])
-        columns = np.concatenate([coefficients.columns, spare])
-        return Affine(columns, np.hstack([matrix / scale, nodes.free_values]), offset / scale), scale
 
     def solve(self, objective: Objective, margin: float = 0.0) -> Candidate:
         """With a `margin`, every Gram matrix stays about that far inside its cone."""

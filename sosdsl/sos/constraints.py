@@ -72,6 +72,10 @@ class Constraints:
         return self._span.matrix
 
     @property
+    def dimension(self) -> int:
+        return len(self._subspace.free)
+
+    @property
     def has_inequalities(self) -> bool:
         return bool(self._inequalities)
 

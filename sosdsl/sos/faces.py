@@ -72,9 +72,8 @@ def _with_vanishing_forms(centre: Candidate, presolver: Presolver) -> Subspace:
 
 
 def _vanishing_forms(centre: Candidate, presolver: Presolver) -> Iterator[list[Form]]:
-    subspace = centre.compiled.presolved.subspace
     for item, share in centre.compiled.shares.items():
-        coefficients = subspace.as_affine(list(item.poly.values())).at(centre.z) / share.scale
+        coefficients = item.coefficients.at(centre.z) / share.scale
         if not item.condition.space.free:
             yield from [list(item.poly.values())] if coefficients[0] <= _NO_MARGIN else ()
             continue

@@ -28,10 +28,8 @@ def close_gap(
 
     lifted = [item.condition for item in candidate.compiled.shares if item.condition.is_lifted]
     affordable = lifted or any(ladder.rungs_above(candidate.rung, _WORK))
-    sampled = ladder.inequalities.values() if affordable else ()
-    for relaxed in relaxations(
-        ladder.layout, sampled, ladder.subspace, objective, candidate.values, ladder.deadline
-    ):
+    sampled = (ladder.layout, ladder.inequalities.values(), ladder.subspace)
+    for relaxed in relaxations(*sampled, objective, candidate.values, ladder.deadline) if affordable else ():
         bound = misfit_of(objective, relaxed)
         if is_closed():
             return candidate, ()

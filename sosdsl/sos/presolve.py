@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import sympy as sp
-from flint import fmpq, fmpq_mpoly
+from flint import fmpq_mpoly
 
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.monomials import Monomial
@@ -18,6 +18,7 @@ from sosdsl.clauses.lower import lower
 from sosdsl.clauses.space import Coordinate, Space
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error
+from sosdsl.solve.program import Affine
 from sosdsl.sos import bases
 from sosdsl.sos.cone import Cone, Group
 from sosdsl.sos.degree import is_complete, least_degree, points_needed, usable_degree
@@ -34,13 +35,14 @@ Faces = Mapping[tuple[int, tuple[int, ...], tuple[int, ...]], tuple[fmpq_mpoly, 
 
 @dataclass(frozen=True, eq=False)
 class Inequality:
-    """Condition `index` is `poly` times the constraints `divisors`. `generic` has random unknowns."""
+    """Condition `index` is `poly` times the constraints `divisors`."""
 
     index: int
     condition: Condition
     divisors: tuple[int, ...]
     poly: FormPoly
-    generic: fmpq_mpoly
+    coefficients: Affine  # of `poly`, over z
+    zeros: tuple[Locus, ...]  # where `poly` is zero whatever the unknowns are
 
     @cached_property
     def degree(self) -> int:
@@ -72,6 +74,8 @@ class Presolver:
         self._layout = layout
         self._conditions = conditions
         self._deadline = deadline
+        self._draws = np.random.default_rng(0).integers(2**40, 2**41, layout.count)
+        self._generic = self._draws.tolist()
         self._inequalities: dict[Subspace, list[Inequality]] = {}
         self._degrees: dict[tuple[Subspace, int], dict[Inequality, int]] = {}
         self._loci: dict[object, Loci] = {}
@@ -98,12 +102,10 @@ class Presolver:
     def inequalities(self, subspace: Subspace) -> list[Inequality]:
         """Those that the equalities leave anything of."""
         if subspace not in self._inequalities:
-            draws = np.random.default_rng(0).uniform(1, 2, len(subspace.sizes)) * subspace.sizes
-            generic = [fmpq(*draw.as_integer_ratio()) for draw in draws.tolist()]
-            found = (
-                _divided(index, condition, subspace, generic) for index, condition in self._conditions.items()
-            )
-            self._inequalities[subspace] = [item for item in found if item.poly]
+            polys = {index: subspace.reduce(nominal_poly(c)) for index, c in self._conditions.items()}
+            self._inequalities[subspace] = [
+                self._inequality(index, poly, subspace) for index, poly in polys.items() if poly
+            ]
         return self._inequalities[subspace]
 
     def degrees(self, subspace: Subspace, raised: int) -> dict[Inequality, int]:
@@ -150,19 +152,29 @@ class Presolver:
             )
         return self._anchors[coordinate]
 
-    def _zeros(self, item: Inequality) -> list[Locus]:
-        """Where the polynomial is zero whatever the unknowns are."""
-        if not item.condition.space.free or item.generic.is_constant():
-            return []
-        loci = self.loci(item.condition)
-        powers = loci.powers(tuple(item.poly))
-        coefficients = np.array([float(item.generic[monomial]) for monomial in item.poly])
-        suspects = abs(powers @ coefficients) <= 1e-12 * (abs(powers) @ abs(coefficients))
-        return [locus for locus in loci.among(suspects) if item.generic.compose(*locus.image).is_zero()]
+    def _inequality(
+        self, index: int, poly: FormPoly, subspace: Subspace, divisors: tuple[int, ...] = ()
+    ) -> Inequality:
+        """What holds at random unknowns holds for all. Floats look; exact numbers confirm."""
+        condition = self._conditions[index]
+        space, coefficients = condition.space, subspace.as_affine(list(poly.values()))
+        if not any(map(any, poly)):
+            return Inequality(index, condition, divisors, poly, coefficients, ())
+        loci, values = self.loci(condition), coefficients.at(self._draws / 2**40)
+        powers = loci.powers(tuple(poly))
+        suspects = abs(powers @ values) <= 1e-12 * (abs(powers) @ abs(values))
+        if not (suspects.any() or space.is_curved):
+            return Inequality(index, condition, divisors, poly, coefficients, ())
+        exact = with_values(poly, self._generic, space.ring)
+        # A constraint that is a factor is divided out: x·p >= 0 on {x >= 0} is p >= 0.
+        if factors := space.divide(exact)[1]:
+            return self._inequality(index, _quotient(poly, space.product(factors)), subspace, factors)
+        zeros = tuple(locus for locus in loci.among(suspects) if exact.compose(*locus.image).is_zero())
+        return Inequality(index, condition, divisors, poly, coefficients, zeros)
 
     def _cone(self, item: Inequality, degree: int, faces: Faces) -> Cone:
         self._deadline.check()
-        space, zeros = item.condition.space, self._zeros(item)
+        space, zeros = item.condition.space, item.zeros
         shape = (space, degree, frozenset(item.poly))
         if shape not in self._slots:
             self._slots[shape] = _slots(space, degree, list(item.poly))
@@ -177,24 +189,12 @@ class Presolver:
         return self._cones[key]
 
 
-def _divided(index: int, condition: Condition, subspace: Subspace, unknowns: Sequence[fmpq]) -> Inequality:
-    """Takes out each constraint that is always a factor: x·p >= 0 on {x >= 0} is p >= 0."""
-    space, poly = condition.space, subspace.reduce(nominal_poly(condition))
-    generic, divisors = with_values(poly, unknowns, space.ring), []
-    for number, g in enumerate(space.nonnegative):
-        while generic and not g.is_constant() and not (division := divmod(generic, g))[1]:
-            generic = division[0]
-            divisors.append(number)
-    if divisors:
-        ring = context(len(space.box) + 1)
-        tagged = ring.from_dict(
-            {(*m, j + 1): weight for m, form in poly.items() for j, weight in form.items()}
-        )
-        divisor = ring.from_dict(
-            {(*m, 0): weight for m, weight in terms_of(space.product(tuple(divisors))).items()}
-        )
-        poly = form_poly(divmod(tagged, divisor)[0], range(len(space.box)))
-    return Inequality(index, condition, tuple(divisors), poly, generic)
+def _quotient(poly: FormPoly, divisor: fmpq_mpoly) -> FormPoly:
+    variables = divisor.context().nvars()
+    ring = context(variables + 1)
+    tagged = ring.from_dict({(*m, j + 1): weight for m, form in poly.items() for j, weight in form.items()})
+    widened = ring.from_dict({(*m, 0): weight for m, weight in terms_of(divisor).items()})
+    return form_poly(divmod(tagged, widened)[0], range(variables))
 
 
 def _slots(space: Space, degree: int, support: list[Monomial]) -> tuple[list[bases.Slot], bool]:
@@ -213,7 +213,7 @@ def _slots(space: Space, degree: int, support: list[Monomial]) -> tuple[list[bas
 def _groups(
     space: Space,
     slots: list[bases.Slot],
-    zeros: list[Locus],
+    zeros: Sequence[Locus],
     given: dict[tuple[int, ...], tuple[fmpq_mpoly, ...]],
 ) -> tuple[Group, ...]:
     reduced: dict[object, list[fmpq_mpoly]] = {}

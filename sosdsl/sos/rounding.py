@@ -5,6 +5,7 @@ Where the polynomial has zeros, or the set has no bounds, it is moved into the G
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from flint import fmpq
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.ring import remainder
 from sosdsl.arrays import Floats
-from sosdsl.certify.certificate import Certificate, Gram, Squares
+from sosdsl.certify.certificate import Certificate, Squares
 from sosdsl.certify.checker import Finding, check, leftover, verdicts
 from sosdsl.certify.proof import Proof
 from sosdsl.clauses.lower import lower
@@ -92,8 +93,8 @@ def _holding_back(factors: list[Floats]) -> list[Floats]:
     first = factors[0].copy()
     factor = first[0]
     # With Lw = e, LLᵀ − eeᵀ/(2|w|²) is L(I − ŵŵᵀ/2)Lᵀ.
-    w = np.linalg.lstsq(factor, np.eye(len(factor))[0], rcond=0)[0]
-    if w @ w > 0:
+    with suppress(np.linalg.LinAlgError):  # a singular block can spare nothing
+        w = np.linalg.solve(factor, np.eye(len(factor))[0])
         factor -= (1 - math.sqrt(0.5)) * np.outer(factor @ w, w) / (w @ w)
     return [first, *factors[1:]]
 
@@ -102,9 +103,11 @@ def _as_integers(factors: list[Floats], cone: Cone, item: Inequality) -> Certifi
     certificate = []
     for group, factor in zip(cone.groups, factors, strict=True):
         shift = _FACTOR_BITS - math.frexp(abs(factor).max())[1]
-        integers = np.rint(np.ldexp(factor, shift)).astype(np.int64).tolist()
-        grams = [Gram(item.divisors + g, rows) for g, rows in zip(group.multipliers, integers, strict=True)]
-        certificate.append(Squares(group.terms, fmpq(1, 4) ** shift, tuple(grams)))
+        integers = np.rint(np.ldexp(factor, shift)).astype(np.int64)
+        multipliers = (
+            tuple(item.divisors + g for g in group.multipliers) if item.divisors else group.multipliers
+        )
+        certificate.append(Squares(group.terms, multipliers, fmpq(1, 4) ** shift, integers))
     return tuple(certificate)
 
 
@@ -113,17 +116,10 @@ def _corrected(
 ) -> Certificate:
     space = cone.space
     left = space.nominal(leftover(item.condition, coefficients, plain))
-    left = remainder(divmod(left, space.product(item.divisors))[0], space.zero)
-    corrections: dict[tuple[int, int], dict[tuple[int, int], fmpq]] = {}
-    for (group, block, a, b), value in cone.absorb(left).items():
-        corrections.setdefault((group, block), {})[a, b] = value
+    changes = cone.absorb(remainder(divmod(left, space.product(item.divisors))[0], space.zero))
     return tuple(
         replace(
-            squares,
-            grams=tuple(
-                replace(gram, correction=corrections[group, block]) if (group, block) in corrections else gram
-                for block, gram in enumerate(squares.grams)
-            ),
+            squares, corrections={entry[1:]: value for entry, value in changes.items() if entry[0] == group}
         )
         for group, squares in enumerate(plain)
     )

@@ -82,13 +82,15 @@ class Subspace:
 
     def as_affine(self, forms: list[Form]) -> Affine:
         """Forms in the free unknowns, as rows over z."""
-        used = sorted({j for form in forms for j in form} - {ONE})
-        places = {j: place for place, j in enumerate([*used, ONE])}
-        matrix = np.zeros((len(forms), len(places)))
-        for row, form in zip(matrix, forms, strict=True):
-            for j, weight in form.items():
-                row[places[j]] = float(weight)
-        return Affine(np.searchsorted(self.free, used), matrix[:, :-1] * self.sizes[used], matrix[:, -1])
+        unknowns = np.array([j for form in forms for j in form], dtype=np.intp)
+        rows = np.repeat(np.arange(len(forms)), [len(form) for form in forms])
+        weights = np.array([float(weight) for form in forms for weight in form.values()])
+        varying, offset = unknowns != ONE, np.zeros(len(forms))
+        offset[rows[~varying]] = weights[~varying]
+        used, columns = np.unique(unknowns[varying], return_inverse=True)
+        matrix = np.zeros((len(forms), len(used)))
+        matrix[rows[varying], columns] = weights[varying] * self.sizes[unknowns[varying]]
+        return Affine(np.searchsorted(self.free, used), matrix, offset)
 
     def entries(self, columns: Indices) -> Affine:
         """c[columns] as a function of z."""
@@ -100,6 +102,8 @@ class Subspace:
 
     def pull_back(self, rows: Affine) -> Affine:
         """Rows over c, as rows over z."""
+        if not self.rank:
+            return Affine(rows.columns, rows.matrix * self.sizes[rows.columns], rows.offset)
         inner = self.entries(rows.columns)
         return Affine(inner.columns, rows.matrix @ inner.matrix, rows.matrix @ inner.offset + rows.offset)
 

@@ -28,6 +28,7 @@ _NOTABLE_POINTS = 130
 _RANDOM_POINTS = 60
 _STRETCHES = (4.0, 100.0, 1e4)  # how far out an unbounded set is probed, in working ranges
 _DENSE_SEARCH = 4000
+_MOST_JOINED, _SEGMENT_POINTS = 6, 16
 _REFINEMENTS = 22
 _MOST_ROWS = 40_000
 
@@ -125,6 +126,10 @@ def _points_of(where: Set, layout: Layout) -> list[Point]:
         notable.append([v for v in dict.fromkeys(values) if not v.is_infinite and ends[0] <= v <= ends[1]])
     free = [*islice(product(*notable), _NOTABLE_POINTS)]
     free += [tuple(point.get(symbol, sp.S.Zero) for symbol in where.box) for point in named]
+    for first, last in combinations(named[:_MOST_JOINED], 2):
+        # A clause on a derivative contradicts two values through its integral along the way between them.
+        steps = (sp.Rational(k, _SEGMENT_POINTS) for k in range(1, _SEGMENT_POINTS))
+        free += [tuple((1 - t) * first.get(x, 0) + t * last.get(x, 0) for x in where.box) for t in steps]
     samples = [sample_set(where, layout.scaling, _RANDOM_POINTS, stretch) for stretch in _stretches(where)]
     rational = _rational(where, np.concatenate(samples), layout)
     if len(where.region.zero) == 1:

@@ -103,41 +103,50 @@ def test_a_changed_clause_fails(saved, old, new):
     assert not reopened(saved, lambda d: d["model"].update(text=MODEL.replace(old, new))).verify().ok
 
 
-def forged(tmp_path, text, squares):
+def forged(tmp_path, text, certificate):
     """A fit file for a false clause, with a certificate that adds up but is no sum of squares."""
     path = tmp_path / "fit.json"
     sosdsl.parse("state x in [-1, 1]\nx' = x^2\nx' >= 0").fit().save(path)
 
     def change(document):
         document["model"]["text"] = text
-        document["body"]["certificates"] = [[squares]]
+        document["body"]["certificates"] = [[certificate]]
 
     return reopened(path, change).verify()
 
 
+def squares(basis, factors, unit="1", multipliers="", corrections=()):
+    basis = [{power: "1"} for power in basis]
+    return {
+        "basis": basis,
+        "multipliers": multipliers,
+        "unit": unit,
+        "factors": factors,
+        "corrections": dict(corrections),
+    }
+
+
 @pytest.mark.parametrize(
-    ("clause", "basis", "unit", "gram"),
+    ("clause", "certificate"),
     [
-        ("-x' >= 0", ["1"], "-1", {"multiplier": "", "factor": "1"}),
-        ("-x' >= 0", ["1"], "1", {"multiplier": "", "factor": "0", "correction": {"0 0": "-1"}}),
-        ("x' + 2*x >= 0", ["0", "1"], "1", {"multiplier": "", "factor": "0;1", "correction": {"0 1": "1"}}),
-        ("still: x' = 0", ["1"], "1", {"multiplier": "", "factor": "1"}),
-        ("-x' >= 0", ["1"], "1", {"multiplier": "7", "factor": "1"}),
+        ("-x' >= 0", squares("1", "1", unit="-1")),
+        ("-x' >= 0", squares("1", "0", corrections={"0 0 0": "-1"})),
+        ("x' + 2*x >= 0", squares("01", "0 0 0 1", corrections={"0 0 1": "1"})),
+        ("-x' >= 0", squares("1", "1", corrections={"0 -1 0": "-1"})),
+        ("still: x' = 0", squares("1", "1")),
+        ("-x' >= 0", squares("1", "1", multipliers="7")),
     ],
 )
-def test_a_forged_certificate_fails(tmp_path, clause, basis, unit, gram):
-    squares = {"basis": [{power: "1"} for power in basis], "unit": unit, "grams": [gram]}
-    assert not forged(tmp_path, f"state x in [-1, 1]\nx' = x^2\n{clause}", squares).ok
+def test_a_forged_certificate_fails(tmp_path, clause, certificate):
+    assert not forged(tmp_path, f"state x in [-1, 1]\nx' = x^2\n{clause}", certificate).ok
 
 
 def test_a_certificate_written_by_hand_passes(tmp_path):
-    squares = {"basis": [{"0": "1"}], "unit": "1", "grams": [{"multiplier": "0 1", "factor": "1"}]}
-    assert forged(tmp_path, "state x in [-1, 1]\nx' = x^2\nx' <= 1", squares).ok
+    assert forged(tmp_path, "state x in [-1, 1]\nx' = x^2\nx' <= 1", squares("0", "1", multipliers="0 1")).ok
 
 
 def test_a_bound_on_a_box_does_not_prove_an_unbounded_clause(tmp_path):
-    squares = {"basis": [{"0": "1"}], "unit": "1", "grams": [{"multiplier": "", "factor": "0"}]}
-    assert forged(tmp_path, "state x\nx' = x^2\nx' <= 2", squares).clauses[0].verdict == "unproven"
+    assert forged(tmp_path, "state x\nx' = x^2\nx' <= 2", squares("0", "0")).clauses[0].verdict == "unproven"
 
 
 def test_verifying_imports_no_solver(saved):

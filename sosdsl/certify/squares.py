@@ -1,0 +1,97 @@
+"""What a group of squares adds up to, and whether it is nonnegative. All arithmetic is in whole numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import add
+
+import numpy as np
+from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpz_mat
+
+from sosdsl.algebra.monomials import Monomial
+from sosdsl.algebra.ring import terms_of
+from sosdsl.certify.certificate import Squares
+from sosdsl.clauses.space import Space
+
+
+def is_nonnegative(squares: Squares, space: Space) -> bool:
+    """Whether it is well formed for this set, with no Gram matrix that has a negative eigenvalue."""
+    count, size = len(squares.multipliers), len(squares.basis)
+    if not (
+        squares.unit >= 0
+        and squares.factors.shape == (count, size, size)
+        and {len(monomial) for poly in squares.basis for monomial in poly} == {len(space.box)}
+        and set().union(*squares.multipliers) <= set(range(len(space.nonnegative)))
+        and all(0 <= k < count and 0 <= a <= b < size for k, a, b in squares.corrections)
+    ):
+        return False
+    grams = {}
+    for (k, a, b), value in squares.corrections.items():
+        if k not in grams:
+            factor = fmpz_mat(squares.factors[k].tolist())
+            grams[k] = fmpq_mat(factor * factor.transpose()) * squares.unit
+        grams[k][a, b] = grams[k][b, a] = grams[k][a, b] + value
+    # A symmetric G has no negative eigenvalue exactly when det(t·I + G) has no negative coefficient.
+    return all(min((-gram).numer_denom()[0].charpoly().coeffs()) >= 0 for gram in grams.values())
+
+
+def expanded(squares: Squares, space: Space) -> fmpq_mpoly:
+    """With z = Bw for monomials w, the sum of squares ‖Lᵀz‖² is wᵀ(BᵀL)(BᵀL)ᵀw."""
+    ring, factors = space.ring, squares.factors.astype(object)  # Python's integers cannot overflow
+    monomials = tuple({monomial: None for poly in squares.basis for monomial in poly})
+    unit = squares.unit
+    if list(squares.basis) != [{monomial: 1} for monomial in monomials]:
+        spread, denominator = _whole(
+            [poly.get(monomial, fmpq(0)) for monomial in monomials for poly in squares.basis]
+        )
+        factors, unit = spread.reshape(len(monomials), -1) @ factors, unit / denominator**2
+    plan = _plan(space, squares.multipliers, monomials)
+    sums_of_squares = plan.pairs.collect((factors @ factors.mT).reshape(len(factors), -1))
+    coefficients = plan.terms.collect((plan.weights[:, None] * sums_of_squares[plan.owners]).ravel())
+    total = ring.from_dict(dict(zip(plan.terms.monomials, coefficients.tolist(), strict=True)))
+    total *= unit / plan.denominator
+    for (k, a, b), value in squares.corrections.items():
+        pair = ring.from_dict(squares.basis[a]) * ring.from_dict(squares.basis[b])
+        total.iadd(space.product(squares.multipliers[k]) * pair * (value if a == b else 2 * value))
+    return total
+
+
+class _Products:
+    """Each monomial of one list times each of another, and how to add up those that are equal."""
+
+    def __init__(self, left: Sequence[Monomial], right: Sequence[Monomial]) -> None:
+        places: dict[Monomial, list[int]] = {}
+        for place, product in enumerate(tuple(map(add, a, b)) for a in left for b in right):
+            places.setdefault(product, []).append(place)
+        self.monomials = list(places)
+        self._order = np.array([place for equal in places.values() for place in equal])
+        self._starts = np.cumsum([0, *map(len, places.values())])[:-1]
+
+    def collect(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(coefficients[..., self._order], self._starts, axis=-1)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Term t of all the multipliers belongs to number `owners[t]`, and is `weights[t] / denominator`."""
+
+    pairs: _Products  # the basis monomials with each other
+    terms: _Products  # the multipliers' monomials with those
+    owners: list[int]
+    weights: np.ndarray
+    denominator: int
+
+
+@lru_cache(maxsize=128)
+def _plan(space: Space, multipliers: tuple[tuple[int, ...], ...], monomials: tuple[Monomial, ...]) -> _Plan:
+    polys = [terms_of(space.product(multiplier)) for multiplier in multipliers]
+    pairs = _Products(monomials, monomials)
+    terms = _Products([monomial for poly in polys for monomial in poly], pairs.monomials)
+    owners = [k for k, poly in enumerate(polys) for _ in poly]
+    return _Plan(pairs, terms, owners, *_whole([value for poly in polys for value in poly.values()]))
+
+
+def _whole(values: list[fmpq]) -> tuple[np.ndarray, int]:
+    """Numerators over one denominator."""
+    numerators, denominator = fmpq_mat([values]).numer_denom()
+    return np.array(list(map(int, numerators.entries())), dtype=object), int(denominator)
