@@ -104,7 +104,7 @@ class System:
         points = np.random.default_rng(1).uniform(
             low - (high - low) / 4, high + (high - low) / 4, (20_000, len(low))
         )
-        points = points.clip(low, high).T
+        points = points.clip(low + 1e-12 * (high - low), high).T
         for x, rate, least, most in zip(symbols, rates, low, high, strict=True):
             if least <= 0 <= most and rate.subs(x, 0) == 0:
                 found.append(f"{x}' = 0 on {{{x} = 0}}")

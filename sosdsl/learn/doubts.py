@@ -53,7 +53,9 @@ def find_doubts(
     if not model.clauses or not len(kept):
         return ()
     fitted = misfit.unknowns[kept]
-    linearised = misfit.linearised(np.diag(_FREEDOM * sizes)[:, kept])
+    directions = np.zeros((len(sizes), len(kept)))
+    directions[kept, np.arange(len(kept))] = _FREEDOM * sizes[kept]
+    linearised = misfit.linearised(directions)
     fits = []
     for columns in linked(len(kept), [part.columns for part in linearised.parts]):
         own = [

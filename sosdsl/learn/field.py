@@ -16,7 +16,7 @@ from sosdsl.arrays import Floats, Indices
 
 @dataclass(frozen=True)
 class Equation:
-    """One rate is `table(monomials) @ weights @ (c[columns], 1)`."""
+    """One rate is `vandermonde(monomials) @ weights @ (c[columns], 1)`."""
 
     monomials: Indices
     columns: Indices
@@ -81,7 +81,7 @@ class Field:
         for state, equation in enumerate(self.equations):
             weights = equation.weights[:, :-1] @ directions[equation.columns]
             used = weights.any(axis=1)
-            slopes[:, state] = table(lifted, equation.monomials[used]) @ weights[used]
+            slopes[:, state] = vandermonde(lifted, equation.monomials[used]) @ weights[used]
         if directions[self.nonlinear].any():
             slopes += self.nonlinear_slopes(points, unknowns) @ directions[self.nonlinear]
         return slopes
@@ -106,7 +106,9 @@ class Field:
         weights = np.bincount(places, factors * np.append(unknowns, 1.0)[owners], len(monomials) * size)
         weights = weights.reshape(-1, size)
         used = weights.any(axis=1)
-        return (table(self.lifted(points, unknowns), monomials[used]) @ weights[used]).reshape(-1, *shape)
+        return (vandermonde(self.lifted(points, unknowns), monomials[used]) @ weights[used]).reshape(
+            -1, *shape
+        )
 
     @cached_property
     def _atom_slopes(self) -> dict[sp.Symbol, list[tuple[int, sp.Expr]]]:
@@ -129,10 +131,6 @@ class Field:
 
     def _values(self, points: Floats, unknowns: Floats) -> dict[sp.Symbol, Floats]:
         return dict(zip(self._variables + self._params, [*points.T, *unknowns[self.nonlinear]], strict=True))
-
-
-def table(lifted: Floats, monomials: Indices) -> Floats:
-    return vandermonde(lifted, monomials)
 
 
 def _defined(values: Floats) -> Floats:

@@ -86,11 +86,8 @@ def cornered_rows(misfit: RateMisfit, loss: Loss, scales: Floats) -> Objective:
 
 def _cornered(descent: Descent, trial: Trial, misfit: RateMisfit, kept: Indices) -> Objective:
     """The loss as −2 log-likelihood of Laplace or of uniform noise, beside the prior."""
-    weight = (
-        2 * np.sqrt(2)
-        if descent.loss == "l1"
-        else 2 * misfit.counts.sum() / max(np.nanmax(abs(standardised(misfit))), 1e-3)
-    )
+    largest = max(np.nanmax(abs(standardised(misfit))), 1e-3)
+    weight = 2 * (np.sqrt(2) if descent.loss == "l1" else misfit.counts.sum() / largest)
     loss = cornered_rows(misfit, descent.loss, weight / misfit.levels)
     space, variances = descent.space, trial.prior.variances
     prior = []

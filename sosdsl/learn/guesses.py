@@ -147,18 +147,17 @@ def _guides(problem: PathProblem) -> list[Floats | None]:
     lasts = np.append(tracks.firsts[1:], len(rows)) - 1
     ahead = measured[np.minimum(rows + reach, lasts[tracks.runs])]
     behind = measured[np.maximum(rows - reach, tracks.firsts[tracks.runs])]
-    shapes = np.hstack([ahead, -sums, ahead - behind, -behind, sums, behind - ahead]).T
+    shapes = np.stack([ahead, -sums, ahead - behind, -behind, sums, behind - ahead])
     shapes = (shapes - shapes.min(axis=1, keepdims=True)) / (np.ptp(shapes, axis=1, keepdims=True) + 1e-300)
-    random, guides = np.random.default_rng(0), []
-    for attempt in range(_GUIDES):
-        picks = (
-            (attempt + (attempt // 2) * np.cumsum(problem.unmeasured)) % 6
-            if problem.unmeasured.sum() > 1
-            else attempt % 6
-        )
-        picks = np.broadcast_to(picks, count) * measured.shape[1] + random.integers(
-            measured.shape[1], size=count
-        )
-        height = 0.7 if attempt < 6 else 0.1
-        guides.append(low + (high - low) * (0.05 + height * shapes[picks].T))
-    return [*guides]
+    random, several = np.random.default_rng(0), problem.unmeasured.sum() > 1
+    guides: list[Floats | None] = []
+    for attempt in range(_GUIDES * (3 if several else 1)):
+        kinds = np.full(count, attempt % len(shapes))
+        if several and attempt:  # the first unmeasured state still takes each kind of shape in turn
+            kinds[np.flatnonzero(problem.unmeasured)[1:]] = random.integers(
+                len(shapes), size=problem.unmeasured.sum() - 1
+            )
+        chosen = shapes[kinds, :, random.integers(measured.shape[1], size=count)].T
+        height = 0.7 if attempt % _GUIDES < len(shapes) else 0.1
+        guides.append(low + (high - low) * (0.05 + height * chosen))
+    return guides

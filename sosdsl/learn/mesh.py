@@ -7,7 +7,7 @@ import numpy as np
 from sosdsl.arrays import Floats, Indices
 from sosdsl.learn.field import Field
 
-_QUARTER = 0.5 - np.sqrt(3) / 6  # where in a step the slope of a Hermite cubic is worst
+_WORST = 0.5 - np.sqrt(3) / 6  # where in a step the slope of a Hermite cubic is worst
 
 
 @dataclass(frozen=True)
@@ -101,11 +101,11 @@ class Defects:
     def errors(self) -> Floats:
         """(links, states): a generous estimate of what each link's length costs in accuracy."""
         links = np.arange(len(self.values))
-        states, slopes = self.between(links, np.full(len(links), _QUARTER))
+        states, slopes = self.between(links, np.full(len(links), _WORST))
         missed = slopes - self._mesh.lengths[:, None] * self._field.rates(
             self._points(states), self._unknowns
         )
-        missed -= 6 * _QUARTER * (1 - _QUARTER) * self.values
+        missed -= 6 * _WORST * (1 - _WORST) * self.values
         # A stiff direction damps its own error.
         damping = np.maximum(1, abs(np.diagonal(self.by_end, axis1=1, axis2=2)))
         return abs(missed) / damping

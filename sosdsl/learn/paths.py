@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from sosdsl.arrays import Floats
+from sosdsl.errors import Undecided
 from sosdsl.learn.chain import Chain
 from sosdsl.learn.field import Field
 from sosdsl.learn.losses import Loss, Weights, weigh
@@ -25,7 +26,7 @@ from sosdsl.learn.tracks import Tracks
 _EXACT = 3e-5
 # In noise levels over a whole run: a drift that the data cannot see, yet that keeps the search smooth.
 _UNSEEN_DRIFT = 0.1
-_LEVER = 100.0
+_LEVER = 100.0  # (lever + term/(2·lever))² is a constant plus the term, while the term is small beside it
 _NEWTON_STEPS = 10
 _MOST_NODES_FOR_A_ROW, _SPARE_NODES = 4, 3000
 
@@ -99,11 +100,11 @@ class PathMisfit:
 
         Without it a midpoint rule sees no damping in a system that noise keeps moving.
         """
-        assert self.solved is not None
-        return self if self.tracks.discrete else replace(self, expansion=self.solved.defects.expansion())
+        if self.tracks.discrete or self.solved is None:
+            return self
+        return replace(self, expansion=self.solved.defects.expansion())
 
     def _expansion_row(self, solved: _Solved) -> float:
-        """Its square is a constant plus the term, to first order."""
         return (
             0.0
             if self.expansion is None
@@ -183,7 +184,8 @@ class PathMisfit:
         return _Solved(defects, chain, conditions[:, :, 1 + count :], move[:, :, 0], *rows)
 
     def linearised(self, directions: Floats) -> Linearised:
-        assert self.solved is not None
+        if self.solved is None:
+            raise Undecided("no paths through the data could be fitted; check the equations and the times")
         solved, chain, roots = self.solved, self.solved.chain, self._measured[0]
         links = solved.defects.slopes(directions) * self.link_roots[:, :, None]
         starts = solved.on_params @ directions[: solved.on_params.shape[2]]

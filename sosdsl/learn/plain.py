@@ -69,11 +69,11 @@ def regress(problem: RateProblem, field: Field, data: Data, solver: str | None, 
     misfit = misfit.at(proof.values)
     if misfit.noise.shared:
         counts = misfit.counts
-        spare = counts * max(1 - constraints.basis.shape[1] / counts.sum(), 0.5 / counts.sum())
+        spare = counts * max(1 - constraints.dimension / counts.sum(), 0.5 / counts.sum())
         squares = np.array([(part.at(proof.values) ** 2).sum() for part in misfit.parts])
         misfit = replace(misfit, levels=misfit.noise.levels(squares, spare))
-    free = np.full(constraints.basis.shape[1], np.inf)
-    stderr, flags = standard_errors(misfit, constraints.basis, free, sizes)
+    unshrunk = np.full(constraints.dimension, np.inf)
+    stderr, flags = standard_errors(misfit, constraints.basis, unshrunk, sizes) if layout.params else ({}, {})
     doubts = find_doubts(misfit, np.arange(layout.count), sizes, lambda: constraints)
     estimate = replace(summarise(misfit), stderr=stderr, flags=flags, notes=problem.notes, doubts=doubts)
     return Result(layout, proof, data, estimate)

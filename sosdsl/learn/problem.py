@@ -76,7 +76,7 @@ class PathProblem:
             for v, size in zip(model.variables, sizes, strict=True)
         }
         values |= {param.symbol: np.zeros(1) for param in model.params}
-        for state in np.flatnonzero(~self.unmeasured & (not model.discrete)):
+        for state in np.flatnonzero(~self.unmeasured & (not model.discrete)).tolist():
             known = model.equations[state].replace(Unknown, lambda *_: sp.S.Zero)
             slope = abs(evaluate(known.diff(symbol), values, 1)[0])
             noise = min(self.tracks.roughness(state), 0.2 * np.nanstd(self.tracks.states[:, state]))

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from sosdsl.algebra.monomials import vandermonde
 from sosdsl.arrays import Floats, Indices
 from sosdsl.errors import Error
-from sosdsl.learn.field import Field, table
+from sosdsl.learn.field import Field
 from sosdsl.learn.losses import Loss, Weights, weigh
 from sosdsl.learn.misfit import Linearised, standardised
 from sosdsl.learn.noise import Noise
@@ -61,7 +62,7 @@ class RateMisfit:
         for start in range(0, len(self.points), _CHUNK):
             chunk = slice(start, start + _CHUNK)
             points, targets = self.points[chunk], self.measured[chunk][:, states]
-            columns = [table(field.lifted(points, self.unknowns), field.equations[first].monomials).T]
+            columns = [vandermonde(field.lifted(points, self.unknowns), field.equations[first].monomials).T]
             if len(field.nonlinear):
                 columns.append(field.nonlinear_slopes(points, self.unknowns)[:, first].T)
             rows = np.vstack([*columns, targets.T]).T
@@ -128,13 +129,13 @@ class RateMisfit:
 
 def rate_misfit(problem: RateProblem, field: Field, unknowns: Floats) -> RateMisfit:
     if not len(field.nonlinear):
-        require_defined(field, problem.points, unknowns)
+        _require_defined(field, problem.points, unknowns)
     noise = Noise.of(problem.model, problem.measured, problem.rate_scales)
     levels = noise.levels(np.zeros(field.states), np.zeros(field.states))
     return RateMisfit(field, problem.points, problem.measured, noise, levels, unknowns).compressed()
 
 
-def require_defined(field: Field, points: Floats, unknowns: Floats) -> None:
+def _require_defined(field: Field, points: Floats, unknowns: Floats) -> None:
     """Refuses a row at which a term of the equations has no value."""
     if not field.terms.atoms:
         return

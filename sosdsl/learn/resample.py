@@ -5,7 +5,6 @@ that the refits also spread where the data say nothing.
 """
 
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -34,30 +33,9 @@ _FEW_SPARE = 3  # below this the residuals say too little of the noise, and norm
 _MANY_ROWS = 60  # from here each row keeps the size of its own residual
 
 
-def refit(result: Result, seed: int, *, solver: str | None = None) -> Result:
-    """One certified refit. Repeated calls for one result share their preparation."""
-    return _resampler(_Same(result), solver).refit(seed)
-
-
-class _Same:
-    """Compares results by identity."""
-
-    def __init__(self, result: Result) -> None:
-        self.result = result
-
-    def __hash__(self) -> int:
-        return id(self.result)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.result is self.result
-
-
-@lru_cache(maxsize=1)
-def _resampler(same: _Same, solver: str | None) -> "Resampler":
-    return Resampler(same.result, solver)
-
-
 class Resampler:
+    """Prepares once; each `refit` is then a few steps and a certificate."""
+
     def __init__(self, result: Result, solver: str | None = None) -> None:
         layout, estimate, unknowns = result.layout, result.estimate, result.proof.values
         if estimate.fitted_to == "nothing" or not layout.count:

@@ -22,6 +22,7 @@ from sosdsl.learn.space import Space
 _ROUNDS = 4
 _COARSE = 10.0  # by this factor the data are discounted, to find the largest terms
 _FINAL_GAIN = 1e-4
+_FINAL_MESH = 0.003  # the error allowed in a step of collocation, in noise levels
 _LARGEST_DESIGN = 2e7  # entries; on long data, terms of a higher degree are tried only within this
 
 
@@ -89,10 +90,10 @@ class Search:
         if refitted.evidence > trial.evidence + 30 and isinstance(misfit := trial.misfit, PathMisfit):
             # The jump to the new terms may have been too far for paths held so tightly.
             loose = replace(misfit, drift=np.maximum(3 * misfit.drift, misfit.precision)).settled()
-            again = replace(self.descent, steps=30 if misfit.tunes_drift else 4).run(
-                replace(start, misfit=loose)
-            )
-            again = again if misfit.tunes_drift else self.descent.run(made_exact(self.descent, again))
+            again = replace(start, misfit=loose)
+            if not misfit.tunes_drift:
+                again = made_exact(self.descent, replace(self.descent, steps=4).run(again))
+            again = self.descent.run(again)
             return min(refitted, again, key=lambda trial: trial.evidence)
         return refitted
 
@@ -140,7 +141,7 @@ class Search:
                 trial, prior=replace(trial.prior, variances=np.where(kept, UNSHRUNK, 0.0)), redundancy=1.0
             )
         descent = replace(self.descent, tolerance=_FINAL_GAIN, steps=60)
-        if isinstance(trial.misfit, PathMisfit) and (finer := trial.misfit.refined(0.01)).solved:
+        if isinstance(trial.misfit, PathMisfit) and (finer := trial.misfit.refined(_FINAL_MESH)).solved:
             trial = replace(trial, misfit=finer)
         trial = _better(descent.run(trial), trial)
         if self.learning.loss != descent.loss:

@@ -3,7 +3,7 @@ import pytest
 from learn_data import predators, run
 
 import sosdsl
-from sosdsl.learn.resample import Resampler, refit
+from sosdsl.learn.resample import Resampler
 
 TIMES = np.linspace(0, 8, 40)
 X = np.linspace(0, 2, 40)
@@ -26,7 +26,7 @@ def test_refits_spread_as_the_standard_errors_say(data):
 
 def test_a_refit_keeps_the_terms_obeys_the_clauses_and_follows_its_seed():
     fit = sosdsl.parse("state x, y in [0, 7]\ndiff(x', y) <= 0").fit(run("x y", predators, [1, 1], 2 * TIMES))
-    first, second, again = (refit(fit.result, seed).proof for seed in (1, 2, 1))
+    first, second, again = (Resampler(fit.result).refit(seed).proof for seed in (1, 2, 1))
     assert first.verification.ok
     assert ((first.values != 0) == (fit.result.proof.values != 0)).all()
     assert first.coefficients == again.coefficients != second.coefficients
@@ -43,4 +43,4 @@ def test_refits_spread_where_the_data_say_nothing():
 
 def test_known_equations_cannot_be_resampled():
     with pytest.raises(sosdsl.Error, match="nothing to resample"):
-        refit(sosdsl.parse("state x\nx' = -x").fit().result, 0)
+        Resampler(sosdsl.parse("state x\nx' = -x").fit().result)
