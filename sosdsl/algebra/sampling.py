@@ -29,12 +29,21 @@ def working_box(where: Set, scaling: Scaling, stretch: float = 1.0) -> tuple[Flo
 
 def sample_set(where: Set, scaling: Scaling, count: int, stretch: float = 1.0) -> Floats:
     """Up to `count` points, as rows over the free variables, many of them on the boundary."""
+    return pull_inside(where, *_draws(where, scaling, count, stretch))
+
+
+def finds_a_point(where: Set, scaling: Scaling, tries: int) -> bool:
+    return len(pull_inside(where, *_draws(where, scaling, tries, 1.0), enough=1)) > 0
+
+
+def _draws(where: Set, scaling: Scaling, count: int, stretch: float) -> tuple[Floats, Floats]:
+    """Points of the working box, and its widths."""
     low, high = working_box(where, scaling, stretch)
     draws = np.random.default_rng(0).uniform(-_BEYOND_BOUNDS, 1 + _BEYOND_BOUNDS, (count, len(low)))
-    return pull_inside(where, low + (high - low) * draws.clip(0, 1), high - low)
+    return low + (high - low) * draws.clip(0, 1), high - low
 
 
-def pull_inside(where: Set, points: Floats, widths: Floats) -> Floats:
+def pull_inside(where: Set, points: Floats, widths: Floats, enough: float = np.inf) -> Floats:
     """Moves points onto the set by Gauss-Newton steps on the violated constraints, and drops the failures."""
     low, high = (np.array([float(ends[side]) for ends in where.box.values()]) for side in (0, 1))
     points = points.clip(low, high)
@@ -56,7 +65,7 @@ def pull_inside(where: Set, points: Floats, widths: Floats) -> Floats:
             here[:, :inequalities] = np.minimum(here[:, :inequalities], 0)
             distances = here / steepness
             inside = abs(distances).max(axis=1) <= _INSIDE
-            if (inside | np.isnan(distances).any(axis=1)).all():
+            if inside.sum() >= enough or (inside | np.isnan(distances).any(axis=1)).all():
                 break
             normals = np.nan_to_num(slopes / steepness[:, :, None] * (here != 0)[:, :, None])
             moves = np.linalg.pinv(normals, 1e-6) @ np.nan_to_num(distances).clip(-1e3, 1e3)[:, :, None]

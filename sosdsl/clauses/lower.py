@@ -11,7 +11,7 @@ from sosdsl.algebra.intervals import sides
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.linearity import NotAffine
 from sosdsl.algebra.monomials import monomials
-from sosdsl.algebra.sampling import sample_set
+from sosdsl.algebra.sampling import finds_a_point
 from sosdsl.algebra.sets import Set, simplify_set
 from sosdsl.clauses.claim import Claim, Meaning, Requirement
 from sosdsl.clauses.conditions import Condition, Expander
@@ -78,7 +78,7 @@ class _Lowering:
 
     def _is_inhabited(self, where: Set) -> bool:
         if where not in self._has_points:
-            searches = (len(sample_set(where, self._layout.scaling, count)) for count in _SEARCHED_POINTS)
+            searches = (finds_a_point(where, self._layout.scaling, count) for count in _SEARCHED_POINTS)
             self._has_points[where] = where.region == Region() or any(searches)
         return self._has_points[where]
 

@@ -11,6 +11,7 @@ from sosdsl.algebra.echelon import Echelon
 from sosdsl.algebra.monomials import Monomial, monomials
 from sosdsl.algebra.ring import exponents_of, remainder, terms_of
 from sosdsl.clauses.space import Space
+from sosdsl.sos.implied import implied_bounds
 from sosdsl.sos.loci import Locus
 
 
@@ -39,8 +40,9 @@ def ideal_members(space: Space, degree: int) -> Iterator[fmpq_mpoly]:
 
 def full_slots(space: Space, degree: int) -> list[Slot]:
     """Each constraint, and each pair of linear ones: without pairs xy >= 0 has no certificate on [0, 1]²."""
-    linear = [index for index, g in enumerate(space.nonnegative) if space.nominal(g).total_degree() == 1]
-    singles = [(index,) for index in range(len(space.nonnegative))]
+    needed = sorted(set(range(len(space.nonnegative))) - implied_bounds(space))
+    linear = [index for index in needed if space.nominal(space.nonnegative[index]).total_degree() == 1]
+    singles = [(index,) for index in needed]
     leading = [tuple(map(int, h.monomial(0))) for h in space.zero]
     bases: dict[int, tuple[Monomial, ...]] = {}
     slots = []
