@@ -81,6 +81,8 @@ class Roles:
                     raise missing(role.name, role.mapped, headers, table)
                 wanted = {spelling(header) for header in ([role.mapped or ""] if mapped else role.usual)}
                 places = sorted(k for header in wanted for k in left.get(header, ()))
+                if role.key == TIME and len(places) > 1:  # beside `Time`, `T` is a temperature
+                    places = [k for k in places if headers[k].strip() != "T"] or places
                 if len(places) > 1:
                     both = " and ".join(f"`{headers[k]}` (column {k + 1})" for k in places[:2])
                     advice = "rename one, or name the right one on the `data` line"

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from sosdsl.arrays import Floats
-from sosdsl.data.sheet import Cells, Sheet
+from sosdsl.data.sheet import Cells, Sheet, Stored
 
 _MISSING = {
     "",
@@ -29,13 +29,13 @@ _BLANKS = " \u00a0\u202f\u2009'’"  # between groups of digits
 
 def _pattern(decimal: str, group: str) -> re.Pattern[str]:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{group}{_BLANKS}]\d{{3}})+)"
-    return re.compile(rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
+    return re.compile(rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eEdD][-+]?\d+)?")
 
 
 _FORMS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = {
-    ".": str.maketrans("", "", f",{_BLANKS}"),
-    ",": str.maketrans(",", ".", f".{_BLANKS}"),
+    ".": str.maketrans("dD", "ee", f",{_BLANKS}"),
+    ",": str.maketrans(",dD", ".ee", f".{_BLANKS}"),
 }
 
 
@@ -71,6 +71,12 @@ def _readings(sheet: Sheet, column: int, cells: Cells) -> dict[str, Floats]:
         if cells.dtype.kind in "mM":
             raise sheet.error(0, column, "it holds dates, not numbers")
         return {"": cells.astype(np.float64, copy=False)}
+    if Stored in set(map(type, cells)):
+        stored = np.array([type(cell) is Stored for cell in cells])
+        readings = _readings(sheet, column, ["nan" if type(cell) is Stored else cell for cell in cells])
+        for reading in readings.values():
+            reading[stored] = [float(cell) for cell in cells if type(cell) is Stored]
+        return readings
     joined = "\n".join(cells)
     if "_" not in joined and not ("," in joined and "." in joined):
         mark = "," if "," in joined else "." if "." in joined else ""

@@ -12,6 +12,14 @@ from sosdsl.errors import Error
 Cells = list[str] | NDArray[Any]  # text, or an array of numbers or dates
 
 
+class Stored(str):
+    """The text of a cell that was stored as a float. Its point is decimal, whatever other cells use."""
+
+
+def as_cell(value: object) -> str:
+    return Stored(value) if isinstance(value, float) else str(value)
+
+
 @dataclass(frozen=True)
 class Sheet:
     """A column is fetched only if it is used. `lines` numbers a file's rows; `separator` is a text file's."""
@@ -21,6 +29,7 @@ class Sheet:
     column: Callable[[int], Cells]
     lines: Sequence[int] | None = None
     separator: str | None = None
+    breaks: Sequence[int] = ()  # the positions that follow an empty row
 
     def row(self, position: int) -> str:
         return f"position {position}" if self.lines is None else f"row {self.lines[position]}"
@@ -58,10 +67,12 @@ def _from_columns(name: str, headers: list[str], columns: list[Any]) -> Sheet:
             cells = np.asarray(columns[k], dtype="datetime64[ns]" if zoned else None)
         except ValueError:
             cells = np.empty(())
+        if cells.dtype.kind == "U" and not isinstance(columns[k], np.ndarray):  # keeps floats among text
+            cells = np.asarray(columns[k], dtype=object)
         if cells.ndim != 1:
             raise Error(f"{name}: column `{headers[k]}` must be a flat list with one value for each row")
         if np.ma.is_masked(columns[k]):
-            return [str(cell) for cell in columns[k].tolist()]  # None where it is masked
-        return cells if cells.dtype.kind in "biufmM" else [str(cell) for cell in cells.tolist()]
+            return list(map(as_cell, columns[k].tolist()))  # None where it is masked
+        return cells if cells.dtype.kind in "biufmM" else list(map(as_cell, cells.tolist()))
 
     return Sheet(name, headers, column)

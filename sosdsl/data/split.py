@@ -15,6 +15,7 @@ from sosdsl.language.hints import counted
 from sosdsl.language.model import Model
 
 _OFF_GRID = 0.05  # of a step: as much as rounded times stray from their grid
+_LEAST_TRAJECTORY = 3  # rows in rising time; shuffled rows rise for 2 on average
 _MOST_SKIPPED = 10  # steps for each row
 
 
@@ -47,6 +48,8 @@ def split_runs(model: Model, samples: Samples) -> tuple[list[Run], list[str]]:
         repeated = np.concatenate([[False], rows.times[1:] == rows.times[:-1]]) & ~rows.starts
         if repeated.any():
             rows = _merged(samples, rows, repeated) if rows.rates is None else replace(rows, times=None)
+    if rows.times is None and rows.rates is None:
+        _check_unbroken(samples, rows)
     notes = _hold_inputs(model, samples, rows)
     if model.discrete and rows.rates is None and rows.times is not None:
         count = len(rows.origin)
@@ -56,15 +59,20 @@ def split_runs(model: Model, samples: Samples) -> tuple[list[Run], list[str]]:
                 f"{samples.sheet.name}: the times skip {counted(skipped, 'step')}, taken as not measured"
             )
     edges = [*np.flatnonzero(rows.starts).tolist(), len(rows.origin)]
+    names = (
+        [samples.labels[k] for k in rows.runs[edges[:-1]].tolist()]
+        if samples.labels
+        else [samples.sheet.name]
+    )
     runs = [
         Run(
-            name=samples.labels[rows.runs[start]] if samples.labels else samples.sheet.name,
+            name=name,
             times=None if rows.times is None else rows.times[start:end],
             states=rows.states[start:end],
             inputs=rows.inputs[start:end],
             rates=None if rows.rates is None else rows.rates[start:end],
         )
-        for start, end in pairwise(edges)
+        for name, (start, end) in zip(names, pairwise(edges), strict=True)
     ]
     return runs, notes
 
@@ -100,7 +108,38 @@ def _in_order(samples: Samples, rows: _Rows) -> _Rows:
     if samples.wraps:
         message = "the clock goes back here; add the date, or a `run` column"
         raise _error(samples, rows, int(backwards.argmax()) + 1, TIME, message)
+    if rows.rates is None:
+        _check_sortable(samples, rows, rows.times, np.flatnonzero(backwards) + 1)
     return rows.take(np.lexsort((rows.times, rows.runs)))
+
+
+def _check_sortable(samples: Samples, rows: _Rows, times: Floats, turns: Indices) -> None:
+    """Sorting would shuffle trajectories that follow each other, or order the rows by a temperature."""
+    if samples.sheet.headers[samples.columns[TIME]].strip() == "T":
+        message = "it falls here, so it may not be the time; name the time on the `data` line, or call it `t`"
+        raise _error(samples, rows, int(turns[0]), TIME, message)
+    edges = np.union1d(turns, [*np.flatnonzero(rows.starts), len(times)])
+    if np.median(np.diff(edges)) < _LEAST_TRAJECTORY:
+        return
+    for turn, place in zip(turns, np.searchsorted(edges, turns), strict=True):
+        before, after = slice(edges[place - 1], turn), slice(turn, edges[place + 1])
+        earlier, later = times[before], times[after]
+        overlap = min(np.sum(earlier >= later[0]), np.sum(later <= earlier[-1]), np.sum(later >= earlier[0]))
+        measured = [~np.isnan(rows.states[part]).all(axis=0) for part in (before, after)]
+        if overlap > 1 and min(len(earlier), len(later)) >= _LEAST_TRAJECTORY and np.all(measured, 0).any():
+            advice = "give each trajectory its own label in a `run` column, or sort the rows if they are one"
+            raise _error(samples, rows, int(turn), TIME, f"the time starts again here; {advice}")
+
+
+def _check_unbroken(samples: Samples, rows: _Rows) -> None:
+    """With no times, rows are consecutive steps. Empty rows between all of them are only spacing."""
+    broken = np.isin(rows.origin, samples.sheet.breaks)[~rows.starts]
+    if broken.any() and not broken.all():
+        line = samples.sheet.row(int(rows.origin[~rows.starts][broken.argmax()]))
+        raise Error(
+            f"{samples.sheet.name}, {line}: the empty row above could be a step that was not measured, or "
+            "the end of a trajectory; write NA in its cells, add a `run` column, or remove it"
+        )
 
 
 def _merged(samples: Samples, rows: _Rows, repeated: NDArray[np.bool_]) -> _Rows:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sosdsl.arrays import Floats, Indices
-from sosdsl.data.columns import RUN, TIME, Roles, listed, missing
+from sosdsl.data.columns import RUN, TIME, Roles, listed, loose, missing
 from sosdsl.data.numbers import read_numbers
 from sosdsl.data.sheet import Cells, Sheet
-from sosdsl.data.times import read_dates
+from sosdsl.data.times import read_dates, with_date
 from sosdsl.errors import Error
 from sosdsl.language.hints import counted
 from sosdsl.language.model import Model
+
+_DATE = "<date>"
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,16 @@ def read_samples(model: Model, sheet: Sheet, roles: Roles, inputs_only: bool = F
     found = {key: found[key] for key in (*states, *inputs, *rates, TIME, RUN) if key in found}
     cells = {key: sheet.column(k) for key, k in found.items()}
     count = _row_count(sheet, found, cells)
+    dated = read_dates(sheet, found[TIME], cells[TIME]) if TIME in cells else None
+    if dated and dated.wraps:
+        for k, header in enumerate(sheet.headers):
+            if loose(header) == "date" and k not in found.values():
+                dated, found[_DATE] = with_date(sheet, k, dated), k
+                break
     notes = []
     if unused := [each.strip() for k, each in enumerate(sheet.headers) if each and k not in found.values()]:
         notes.append(f"{sheet.name}: unused column{'s' * (len(unused) > 1)} {listed(unused)}")
     runs, labels = _labels(cells.pop(RUN)) if RUN in cells else (None, [])
-    dated = read_dates(sheet, found[TIME], cells[TIME]) if TIME in cells else None
     if dated:
         del cells[TIME]
         notes.append(f"{sheet.name}: time is in {dated.unit}")

@@ -27,7 +27,10 @@ _DAYS = [
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
-_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+# YYYYMM, and then any of DD, hh, mm and ss.
+_COMPACT = re.compile(
+    r"((?:19|20)\d\d)(0[1-9]|1[0-2])(?:(0[1-9]|[12]\d|3[01])(?:([01]\d|2[0-3])([0-5]\d)?([0-5]\d)?)?)?"
+)
 _DAY = 86_400
 
 
@@ -44,9 +47,14 @@ def read_dates(sheet: Sheet, column: int, cells: Cells) -> Dated | None:
     """Dates become days since the first, and clock times seconds. None if the column holds plain numbers."""
     if isinstance(cells, np.ndarray):
         if cells.dtype.kind == "m":
+            if np.datetime_data(cells.dtype)[0] in ("M", "Y"):
+                raise sheet.error(0, column, "months and years have no fixed length; give them as numbers")
             return Dated(cells / np.timedelta64(1, "s"), "seconds")
         if cells.dtype.kind != "M":
-            return None
+            known = cells[~np.isnan(cells)]
+            if not (len(known) and all(_COMPACT.fullmatch(f"{number:.15g}") for number in known)):
+                return None
+            return read_dates(sheet, column, [f"{number:.15g}" for number in cells])
         moments = cells.astype(np.promote_types(cells.dtype, "datetime64[s]"))
         first = np.nanmin(moments) if not np.isnat(moments).all() else moments[0]
         return Dated((moments - first) / np.timedelta64(1, "D"), f"days since {first}")
@@ -54,7 +62,9 @@ def read_dates(sheet: Sheet, column: int, cells: Cells) -> Dated | None:
     if is_number(sample) and not _COMPACT.fullmatch(sample):
         return None
     filled = {k: cell.strip() for k, cell in enumerate(cells) if not is_missing(cell)}
-    if is_number(sample) and not all(map(_COMPACT.fullmatch, filled.values())):
+    if is_number(sample) and not all(
+        _COMPACT.fullmatch(c) and len(c) == len(sample) for c in filled.values()
+    ):
         return None
     values = np.full(len(cells), np.nan)
     if _CLOCK.fullmatch(sample):
@@ -64,6 +74,14 @@ def read_dates(sheet: Sheet, column: int, cells: Cells) -> Dated | None:
     start = min(dates)
     values[list(filled)] = [(date - start).total_seconds() / _DAY for date in dates]
     return Dated(values, f"days since {str(start).removesuffix(' 00:00:00')}")
+
+
+def with_date(sheet: Sheet, column: int, clock: Dated) -> Dated:
+    """Clock times on the days of another column, as loggers write them."""
+    days = read_dates(sheet, column, sheet.column(column))
+    if days is None or not days.unit.startswith("days"):
+        raise sheet.error(0, column, "beside clock times, this column must hold dates")
+    return Dated(days.values * _DAY + clock.values, days.unit.replace("days", "seconds"))
 
 
 def _seconds(sheet: Sheet, column: int, row: int, cell: str) -> float:
@@ -79,7 +97,7 @@ def _dates(sheet: Sheet, column: int, cells: dict[int, str]) -> list[datetime]:
     rows = list(cells)
     readings: list[list[datetime]] = []
     furthest = 0
-    for reader in _readers(cells[rows[0]]):
+    for reader in [_compact] if _COMPACT.fullmatch(cells[rows[0]]) else _readers(cells[rows[0]]):
         dates: list[datetime] = []
         try:
             dates.extend(map(reader, cells.values()))
@@ -103,6 +121,10 @@ def _dates(sheet: Sheet, column: int, cells: dict[int, str]) -> list[datetime]:
                     row, column, f"`{cells[row]}` could be {choices}; write dates as YYYY-MM-DD"
                 )
     return dates
+
+
+def _compact(cell: str) -> datetime:
+    return datetime.strptime(cell, "%Y%m%d%H%M%S"[: len(cell) - 2])
 
 
 def _readers(sample: str) -> Iterator[Callable[[str], datetime]]:

@@ -19,6 +19,11 @@ SPACED = CLEAN.replace(",,", ",NA,")
 
 SAVED = {
     "clean": CLEAN,
+    "no empty cells": CLEAN.replace(",,", ",nan,"),
+    "a row commented out": "n,t,hare,lynx\na,0,1234.5,4\n# b,1,1,1\nc,.5,nan,-6.1\nd,2,70,1e-3",
+    "units row": CLEAN.replace("lynx\n", "lynx\ns,[kg],1/m2\n"),
+    "Fortran's exponents": CLEAN.replace("0.001", "1.0D-03"),
+    "a temperature beside the time": "Time,T,hare,lynx\n0,9,1234.5,4\n0.5,8,,-6.1\n2,7,70,0.001\n",
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": 't,hare,lynx\n0,"1234,5",4\n"0,5",,"-6,1"\n2,70,"0,001"\n',
@@ -73,7 +78,12 @@ def test_a_title_in_an_old_encoding_does_no_harm(tmp_path):
 BAD = {
     "text": (CLEAN.replace("70", "about 70"), "row 4, column `hare`: `about 70` is not a number"),
     "underscore": (CLEAN.replace("70", "7_0"), "row 4, column `hare`"),
-    "units row": (CLEAN.replace("lynx\n", "lynx\ns,kg,kg\n"), "row 2, column `t`: `s` is not a number"),
+    "units in all headers": ("t (s),hare (kg),lynx [kg]\n0,1,2\n", r"did you mean `hare \(kg"),
+    "a temperature for the time": ("day,T,hare,lynx\n0,25,1,1\n1,21,1,1\n", "row 3, .*may not be the time"),
+    "two runs with no labels": (
+        "t,hare,lynx\n" + "".join(f"{t},1,1\n" for t in (0, 1, 2, 0.1, 1.1, 2.1)),
+        "row 5, .*the time starts again",
+    ),
     "infinity": (CLEAN.replace("70", "inf"), "row 4, column `hare`: the value is infinite"),
     "overflow": (CLEAN.replace("70", "1e999"), "row 4, column `hare`: the value is infinite"),
     "repeated time": (CLEAN + "0,1,1\n", "row 5, column `t`: this time is also that of row 2"),
@@ -130,6 +140,8 @@ def test_other_columns_settle_the_decimal_mark(tmp_path, rows, value):
     [
         ("2024-02-28", "2024-03-01", 2),
         ("20240228", "20240301", 2),
+        ("202312", "202401", 31),
+        ("202402281800", "202402290600", 0.5),
         ("28/02/2024", "01/03/2024", 2),
         ("2/28/2024", "3/1/2024", 2),
         ("28.02.2024 06:00", "01.03.2024 18:00", 2.5),
@@ -189,3 +201,34 @@ def test_a_damaged_file_fails_only_with_an_error(tmp_path_factory, form, at, cut
     except Error:
         return
     assert (np.diff(data.runs[0].times) > 0).all()
+
+
+def test_clock_times_join_their_dates(tmp_path):
+    data = read(tmp_path, "Date,Time,hare,lynx\n2024-01-01,10:00:00,1,1\n2024-01-02,11:00:00,1,1\n")
+    assert np.diff(data.runs[0].times) == [25 * 3600]
+
+
+@pytest.mark.parametrize(
+    "times", [(0, 1, 2, 4, 3, 5, 6, 7), (4, 5, 6, 7, 0, 1, 2, 3), (7, 6, 5, 4, 3, 2, 1, 0)]
+)
+def test_the_rows_of_one_trajectory_are_sorted(tmp_path, times):
+    (run,) = read(tmp_path, "t,hare,lynx\n" + "".join(f"{t},{t},1\n" for t in times)).runs
+    assert run.states[:, 0].tolist() == list(range(8))
+
+
+def test_an_empty_row_does_not_join_two_steps(tmp_path):
+    model = parse_model("state x\ntime discrete")
+    with pytest.raises(Error, match="row 5: the empty row above"):
+        read(tmp_path, "x\n1\n2\n\n4\n", model)
+    assert len(read(tmp_path, "x\n\n1\n\n2\n\n3\n\n", model).runs[0].states) == 3
+    assert len(read(tmp_path, "run,x\na,1\na,2\n\nb,3\nb,4\n", model).runs) == 2
+
+
+def test_a_stored_number_keeps_its_value_beside_decimal_commas(tmp_path):
+    columns = {"t": [0, 1], "hare": [1.234, "2,5"], "lynx": [2.345, 3.456]}
+    book = openpyxl.Workbook()
+    for row in (list(columns), *zip(*columns.values(), strict=True)):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    for source in (columns, tmp_path / "a.xlsx"):
+        assert read_data(MODEL, source).runs[0].states.tolist() == [[1.234, 2.345], [2.5, 3.456]]

@@ -169,3 +169,13 @@ def test_written_text_is_never_a_formula_and_numbers_stay_numbers():
     rows = list(csv.reader(io.StringIO(text)))
     assert rows == [["'=1+1", "a[1,2]", "' @x"], ["'-a", "-0.1", "0.3333333333333333"]]
     assert csv_text(["x"], np.array([[-1.5], [1e-20]])) == "x\n-1.5\n1e-20\n"
+
+
+def test_dates_that_pandas_read_as_integers_are_dates():
+    frame = pd.read_csv(io.StringIO("t,x\n20240131,1\n20240201,2\n"))
+    assert_array_equal(read("state x", frame).runs[0].times, [0, 1])
+
+
+def test_durations_in_months_are_refused():
+    with pytest.raises(Error, match="no fixed length"):
+        read("state x", {"t": np.array([0, 1], "m8[M]"), "x": [1, 2]})
