@@ -11,6 +11,7 @@ import sympy as sp
 from sosdsl.codegen.dynamics import Dynamics
 from sosdsl.codegen.graph import Graph
 from sosdsl.codegen.lowering import Lowering, vanishes_with
+from sosdsl.codegen.switches import find_switches
 
 _WIDTH = 110
 _LONGEST_INLINE = 45  # characters; longer expressions get a name
@@ -23,7 +24,7 @@ _SUM, _PRODUCT, _ATOM = range(3)
 
 @dataclass(frozen=True)
 class Field:
-    source: str  # defines `rates(m, x, u)`
+    source: str  # defines `rates(m, x, u)` and `switches(m, x, u)`
     settings: dict[str, Any]  # the rest of `runtime.system.System`
     method: str
 
@@ -42,12 +43,16 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
         # Runge-Kutta takes about twice the steps, each of 12 evaluations and 100 multiply-adds for a state.
         if cost < min(_LONGEST_TAYLOR_STEP, 2 * (12 * operations + 100 * n)):
             chosen, method, bulky = best, "Taylor", cost > _LONGEST_TAYLOR_STEP / 2
-    source = _source(chosen, dynamics)
+    arguments, phases = find_switches(chosen.graph, sorted(_uses(chosen.graph, chosen.rates)))
+    source = _tables(chosen.graph) + _function("rates", chosen.graph, chosen.rates, dynamics)
+    source += "\n\n" + _function("switches", chosen.graph, phases + arguments, dynamics)
     settings: dict[str, Any] = {
         "sizes": sizes,
         "proportional": tuple(
             i for i, x in enumerate(dynamics.states) if vanishes_with(dynamics.rates[i], x)
         ),
+        "paced": bool(arguments),
+        "phases": len(phases),
         "operations": operations,
         "bulky": bulky,
         "rooted": any(node.operation == "root" for node in chosen.graph.nodes),
@@ -84,14 +89,19 @@ def _taylor_cost(form: Lowering, states: int) -> float:
     """The multiply-adds in a step of order 14, where a product of two series takes about 100."""
     graph, cost = form.graph, 35.0 * states
     varying: set[int] = set()
+    exponential: set[int] = set()
     for number in sorted(_uses(graph, form.rates)):
-        operation, operands, setting = graph.nodes[number]
+        operation, operands, _ = node = graph.nodes[number]
         moving = [operand in varying for operand in operands]
-        if not (any(moving) or (operation == "name" and setting.startswith("x"))):
+        if not (any(moving) or node.is_state):
             continue
         varying.add(number)
         if operation in ("root", "abs", "table"):
             return math.inf
+        if operation == "exp" or exponential.intersection(operands):
+            exponential.add(number)
+            if operation in ("inverse", "power", "tanh"):  # 1/(1 + exp(800)) is 0, but its series is NaN
+                return math.inf
         if operation == "*" and all(moving):
             cost += 60 if operands[0] == operands[1] else 105
         elif operation in ("+", "*"):
@@ -101,26 +111,32 @@ def _taylor_cost(form: Lowering, states: int) -> float:
     return cost
 
 
-def _source(form: Lowering, dynamics: Dynamics) -> str:
+def _tables(graph: Graph) -> str:
     tables = []
-    for number, node in enumerate(form.graph.nodes):
+    for number, node in enumerate(graph.nodes):
         if node.operation == "table":
-            graph, result, rows = node.setting
-            lines, (value,) = _statements(graph, [result])
+            form, result, rows = node.setting
+            lines, (value,) = _statements(form, [result])
             factors = "".join(f", a{k}" for k in range(len(node.operands)))
             body = "\n".join([*lines, f"    return {value}"])
             constants = "\n".join(_wrapped(f"{row!r},", "    ", "     ") for row in rows)
             tables.append(
                 f"def form_{number}(c{factors}):\n{body}\n\n\nTABLE_{number} = (\n{constants}\n)\n\n\n"
             )
-    lines, values = _statements(form.graph, form.rates)
+    return "".join(tables)
+
+
+def _function(title: str, graph: Graph, results: list[int], dynamics: Dynamics) -> str:
+    if not results:
+        return f"def {title}(m, x, u):\n    return []\n"
+    lines, values = _statements(graph, results)
     unpacking = [
         _wrapped(f"[{', '.join(f'{name}{k}' for k in range(len(symbols)))}] = {name}", "    ", "     ")
         for name, symbols in (("x", dynamics.states), ("u", dynamics.inputs))
         if symbols
     ]
     statements = [*unpacking, *lines, "    return [", *(f"        {value}," for value in values), "    ]"]
-    return "".join(tables) + "def rates(m, x, u):\n" + "\n".join(statements) + "\n"
+    return f"def {title}(m, x, u):\n" + "\n".join(statements) + "\n"
 
 
 def _wrapped(line: str, first: str, rest: str) -> str:

@@ -20,6 +20,10 @@ class Node(NamedTuple):
     operands: tuple[int, ...] = ()
     setting: Any = None
 
+    @property
+    def is_state(self) -> bool:
+        return self.operation == "name" and self.setting.startswith("x")
+
 
 class Graph:
     """Nodes are numbered so that operands come first."""

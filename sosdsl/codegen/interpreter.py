@@ -77,6 +77,9 @@ class Interpreter(Roots):
         self._spend()
         routine(self, *vectors)
 
+    def interrupted(self) -> bool:
+        return False
+
     def any(self, chosen: bool) -> bool:
         return chosen
 

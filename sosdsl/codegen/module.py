@@ -34,6 +34,7 @@ __all__ = ["DISCRETE", "INPUTS", "STATES", "BlowUpWarning", "f", "jacobian", "rh
 _ENDING = """\
 _SYSTEM = System(
     rates=rates,
+    switches=switches,
     states=STATES,
     inputs=INPUTS,
 {settings}

@@ -76,6 +76,7 @@ def build_model(dynamics: Dynamics, engine: Callable[[System], Any], allow_taylo
     exec(field.source, namespace)  # holds only numbers and generated names
     system = System(
         rates=namespace["rates"],
+        switches=namespace["switches"],
         states=tuple(map(str, dynamics.states)),
         inputs=tuple(map(str, dynamics.inputs)),
         fingerprint="uncached",

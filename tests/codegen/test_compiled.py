@@ -1,6 +1,8 @@
 """Generated modules at work. Each kernel takes a while to compile, so a few modules serve all tests."""
 
 import pickle
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -196,3 +198,21 @@ def test_elementary_functions(build):
         rounded = np.isfinite(exact) & (exact != 0) & (points != 0)
         assert_array_equal(found[~rounded], exact[~rounded])
         assert_array_max_ulp(found[rounded], exact[rounded], 4)
+
+
+def test_ctrl_c_ends_one_long_trajectory(smooth):
+    smooth.simulate([0, 1, 0, 0], [0, 1], 0)
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        smooth.simulate([0, 1, 0, 0], [0, 3e7], 0)
+    assert "raise_signal" in str(caught.traceback[-1].statement)  # the kernel gave up, and did not just end
+
+
+def test_rhs_can_be_sent_to_another_process(smooth):
+    assert_array_equal(pickle.loads(pickle.dumps(smooth.rhs))(0.0, np.zeros(4), 1.0), [0, 0, 1, 0])
+
+
+def test_pulses_in_many_lanes(build):
+    module = build(dynamics(1, sp.exp(-(x**2))))
+    starts = np.c_[np.linspace(-90, -10, 20), np.zeros(20)]
+    assert_allclose(module.simulate(starts, [0, 100])[:, 1, 1], np.sqrt(np.pi), 1e-6)

@@ -1,6 +1,7 @@
 """The integrators against closed forms and SciPy. They are interpreted here, which needs no compilation."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 from codegen.systems import METHODS, ROBERTSON, dynamics, interpreted, u, v, x, y, z
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import solve_ivp
+from scipy.special import i0e
 
 from sosdsl.codegen.runtime.stops import BlowUpWarning
 
@@ -159,3 +161,36 @@ def test_random_fields_match_scipy(seed, method):
     start, t = random.normal(size=2), np.linspace(0, 2, 7)
     exact = solve_ivp(sp.lambdify([u, (x, y)], rates), (0, 2), start, "DOP853", t, rtol=1e-13, atol=1e-13).y.T
     assert_allclose(interpreted(dynamics(*rates), method).simulate(start, t), exact, atol=1e-7)
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+@pytest.mark.parametrize(
+    ("pulse", "area"),
+    [
+        (sp.exp(-((x - 50) ** 2)), np.sqrt(np.pi)),
+        (sp.tanh(20 * (x - 30)) - sp.tanh(20 * (x - 35)), 10),
+        (sp.exp(200 * (sp.cos(x / 5 + 3) - 1)), 30 * np.pi * i0e(200)),
+    ],
+)
+def test_no_step_leaps_over_a_pulse(method, pulse, area):
+    assert_allclose(interpreted(dynamics(1, pulse), method).simulate([0, 0], [0, 100])[1, 1], area, 1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+@pytest.mark.parametrize("height", [10, 37, 100])
+def test_a_fall_from_rest_meets_a_thin_wall(method, height):
+    system = dynamics(y, 0.001 + 200 * x * sp.exp(-100 * x**2))
+    assert interpreted(system, method).simulate([-height, 0], np.arange(600))[:, 0].max() < 0
+
+
+def test_a_saturated_sigmoid_is_no_blow_up():
+    found = interpreted(dynamics(1 / (1 + sp.exp(-100 * x)) - x)).simulate([-10], [0, 1])
+    assert_allclose(found[1], -10 / np.e, 1e-7)
+
+
+def test_labelled_starts_and_inputs_are_taken_by_name():
+    model = interpreted(dynamics(y + u, 10 * x + v))
+    assert_array_equal(model.f(pd.Series({"y": 1, "x": 2}), {"v": 3, "u": 4}), [5, 23])
+    assert_array_equal(model.f(pd.DataFrame({"t": [0], "y": [1], "x": [2]}), [4, 3]), [[5, 23]])
+    with pytest.raises(ValueError, match="none for y"):
+        model.f({"x": 1, "Y": 2}, [0, 0])

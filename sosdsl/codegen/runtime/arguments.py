@@ -36,9 +36,21 @@ def as_floats(value: Any, name: str) -> np.ndarray:
     raise InputError(f"{name} must be real numbers, not {array.dtype.name}")
 
 
+def _by_name(value: Any, names: tuple[str, ...], name: str) -> Any:
+    """A dict, or a pandas Series or DataFrame, that is labelled with `names`, in their order."""
+    if not hasattr(value, "keys") or not any(each in value for each in names):
+        return value
+    for each in names:
+        if each not in value:
+            raise InputError(f"{name} has labels, but none for {each}")
+    columns = as_floats([value[each] for each in names], name)
+    return np.moveaxis(columns, 0, -1)
+
+
 def as_points(value: Any, name: str, system: Named) -> np.ndarray:
     n = len(system.states)
-    points = value if type(value) is np.ndarray and value.dtype is _FLOAT else as_floats(value, name)
+    plain = type(value) is np.ndarray and value.dtype is _FLOAT
+    points = value if plain else as_floats(_by_name(value, system.states, name), name)
     if 0 < points.ndim < 3 and points.shape[-1] == n:
         return points
     if points.ndim == 0 and n == 1:
@@ -63,7 +75,7 @@ def as_inputs(value: Any, system: Named, shapes: list[tuple[int, ...]]) -> np.nd
         return NO_INPUTS
     if value is None:
         raise InputError(f"this model needs u, the values of {_listed(system.inputs)}")
-    inputs = as_floats(value, "u")
+    inputs = as_floats(_by_name(value, system.inputs, "u"), "u")
     if not count:
         if inputs.size:
             raise InputError("this model has no inputs, so it takes no u")

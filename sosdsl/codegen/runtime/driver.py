@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 
 from sosdsl.codegen.runtime.method import Method
 from sosdsl.codegen.runtime.review import Review
-from sosdsl.codegen.runtime.stops import BLEW_UP
+from sosdsl.codegen.runtime.stops import BLEW_UP, INTERRUPTED, UNSOUND
 from sosdsl.codegen.runtime.system import Machine, Memory, Number, System
 
 IDLE, RUNNING, ARRIVED, EMPTY = -1.0, 0.0, 1.0, 2.0  # a lane's events, beside the reasons to stop
+_WORK_BETWEEN_LOOKS = 100_000  # for Ctrl-C, in reviews × operations: some hundredths of a second
 
 
 def integrate(
@@ -26,13 +27,13 @@ def integrate(
     out: Memory,
     stops: Memory,
 ) -> Number:
-    """Returns how many rows (start, time, reason) it put in `stops`, or −1 for bad starts or times.
+    """Returns how many rows (start, time, reason) it put in `stops`, or UNSOUND or INTERRUPTED.
 
     The arrays are flat. `inputs` has a row for each time, or for each start and time. `tolerances` holds
     rtol, the share of a state's scale that is its atol (or 0), and the most that each state's atol may be.
     """
     sign = m.where(times[times.size - 1] < times[0], -1.0, 1.0)
-    result = m.record(shared=True, stopped=-1)
+    result = m.record(shared=True, stopped=UNSOUND)
     for _ in m.when(m.sound(starts, times, sign)):
         method = make_method(m, system, tolerances[0], sign)
         result.stopped = Driver(method, starts, times, inputs, tolerances, out, stops).run()
@@ -48,7 +49,7 @@ class Driver:
         self.starts, self.times, self.inputs, self.tolerances, self.out, self.stops = arrays
         self.n, self.input_count = len(method.system.states), len(method.system.inputs)
         self.last = self.times.size - 1
-        self.shared = m.record(shared=True, begun=0, stopped=0, busy=m.lane_count)
+        self.shared = m.record(shared=True, begun=0, stopped=0, busy=m.lane_count, work=0)
         self.lanes = m.record(
             event=EMPTY,
             start=0,
@@ -101,6 +102,15 @@ class Driver:
             now = lanes.origin + reached
             left = self._clock_at(self.last, now)
             lanes.event = self.review.verdict(reviewed, step.size, now, left, lanes.event)
+            self._heed_interrupt()
+
+    def _heed_interrupt(self) -> None:
+        m, shared = self.m, self.shared
+        shared.work = shared.work + (self.method.system.operations + 100)
+        for _ in m.when(shared.work > _WORK_BETWEEN_LOOKS):
+            shared.work = 0
+            for _ in m.when(m.interrupted()):
+                shared.busy, shared.stopped = 0, INTERRUPTED
 
     def _sample(self, lane: Number, coefficients: Sequence[Memory]) -> None:
         """Writes the rows within the last step, a register at a time. Those beyond it are rewritten later."""

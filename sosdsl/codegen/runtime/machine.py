@@ -14,7 +14,7 @@ from numba.core import cgutils
 from sosdsl.codegen.runtime.elementary import Elementary
 from sosdsl.codegen.runtime.memory import Array, Block, Record, Vector, constant_array
 from sosdsl.codegen.runtime.system import Number, Roots
-from sosdsl.codegen.runtime.values import DOUBLE, INT64, Value, emit, lift, pack, unpack
+from sosdsl.codegen.runtime.values import DOUBLE, INT32, INT64, Value, emit, lift, pack, unpack
 
 _MOST_UNROLLED = 12  # registers of a vector; longer ones are looped over, to keep compilation short
 _MOST_INLINED = 120  # instructions
@@ -149,6 +149,13 @@ class Compiler(Elementary, Roots):
             self.builder.ret_void()
             self.builder = caller
         self.builder.call(self._routines[routine], pointers)
+
+    def interrupted(self) -> Value:
+        """Whether Ctrl-C is pending in this thread. Asking clears it, and needs Python's lock."""
+        state = self.builder.call(self.declare("PyGILState_Ensure", INT32, []), [])
+        pending = self.builder.call(self.declare("PyOS_InterruptOccurred", INT32, []), [])
+        self.builder.call(self.declare("PyGILState_Release", ir.VoidType(), [INT32]), [state])
+        return Value(self, [pending]) > 0
 
     # Operations across lanes, states or array entries
 

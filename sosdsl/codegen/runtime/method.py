@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from sosdsl.codegen.runtime.series import slopes_along
 from sosdsl.codegen.runtime.system import Machine, Memory, Number, System
 
 
@@ -27,6 +28,8 @@ class Method:
         self.system = system
         self.rtol = rtol
         self.sign = sign
+        # `clear_room` judges by present speeds, so steps start short and must not outgrow them.
+        self.boldness, self.most_growth = (0.01, 2.0) if system.paced else (1.0, 8.0)
         self.x, self.end, self.weight = m.vectors(3)
         self.u = m.vector(len(system.inputs))
         self.atol = m.vector(initial=1.0)
@@ -79,9 +82,24 @@ class Method:
         chosen.size = wish
         for _ in m.when(m.any(wish == 0.0)):
             pace = m.total(lambda block: abs(slope[block]) / (abs(self.x[block]) + self.sizes[block]))
-            guess = m.minimum(m.rough_power(self.rtol, 1 / self.order) / pace, room)
+            guess = m.minimum(self.boldness * m.rough_power(self.rtol, 1 / self.order) / pace, room)
             chosen.size = m.where(wish == 0.0, guess, wish)
         return chosen.size
+
+    def clear_room(self, room: Number, slope: Memory) -> Number:
+        """`room`, or less if so long a step could leap over a pulse or a switch.
+
+        exp(g) and tanh(g) are flat where |g| is large, so g may change by half its size and a little more.
+        """
+        m, system = self.m, self.system
+        if system.paced:
+            x, u = m.items(self.x), m.items(self.u)
+            values = system.switches(m, x, u)
+            speeds = slopes_along(m, lambda tape, at: system.switches(tape, at, u), x, m.items(slope))
+            for k, (value, speed) in enumerate(zip(values, speeds, strict=True)):
+                reach = (0.5 if k < system.phases else 4.0 + 0.5 * abs(value)) / (abs(speed) + 1e-300)
+                room = m.where((reach > 0.0) & (reach < room), reach, room)
+        return room
 
     def judge(self, size: Number, squared_error: Number, slope: Memory) -> Step:
         """Accepts an error within the tolerance, and aims the next step at a little less than that."""
@@ -93,7 +111,9 @@ class Method:
             squared_error = squared_error + self.zero_if_finite(slope)
         defined = squared_error >= 0.0
         factor = self.safety * m.rough_power(squared_error, -0.5 / self.order)
-        return Step(size, squared_error <= 1.0, size * m.minimum(m.maximum(factor, 0.2), 8.0), defined)
+        return Step(
+            size, squared_error <= 1.0, size * m.minimum(m.maximum(factor, 0.2), self.most_growth), defined
+        )
 
 
 def squared(number: Number) -> Number:

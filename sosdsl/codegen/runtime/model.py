@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 import functools
+import signal
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,7 +22,7 @@ from sosdsl.codegen.runtime.arguments import (
 from sosdsl.codegen.runtime.driver import integrate
 from sosdsl.codegen.runtime.method import Method
 from sosdsl.codegen.runtime.points import jacobians_at, rates_at
-from sosdsl.codegen.runtime.stops import STIFF, Stop, warn_of
+from sosdsl.codegen.runtime.stops import INTERRUPTED, STIFF, Stop, warn_of
 from sosdsl.codegen.runtime.system import System
 
 Kernel = Callable[[tuple[np.ndarray, ...]], int]
@@ -172,5 +173,8 @@ def _call(kernel: Kernel, *arrays: np.ndarray) -> list[Stop] | None:
     stops = np.empty(3 * starts.size // starts.shape[-1])
     count = kernel((starts.ravel(), times.ravel(), inputs.ravel(), tolerances, out.ravel(), stops))
     if count <= 0:
+        if count == INTERRUPTED:
+            signal.raise_signal(signal.SIGINT)
+            return _call(kernel, *arrays)  # the program's own handler chose to go on
         return None if count else []
     return sorted(Stop(int(k), time, why) for k, time, why in stops[: 3 * count].reshape(-1, 3).tolist())

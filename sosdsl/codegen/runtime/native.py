@@ -83,11 +83,11 @@ class Native:
 
     def _around(self, function: Any, algorithm: Callable[..., Number], registers: int) -> Any:
         """A copy of `function` in which `_body` is the algorithm. In a closure it would defeat the cache."""
-        n = len(self.system.states)
+        n, bulky = len(self.system.states), self.system.bulky  # `self` has a lock, which cannot be pickled
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             width = register_width() if registers else min(register_width(), 2 if n <= 2 else 4)
-            m = Compiler(builder, n, width, registers * width or 1, self.system.bulky)
+            m = Compiler(builder, n, width, registers * width or 1, bulky)
             arrays = zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True)
             views = [context.make_array(kind)(context, builder, array) for kind, array in arrays]
             result = algorithm(m, *(Array(m, view.data, Value(m, [view.nitems])) for view in views))

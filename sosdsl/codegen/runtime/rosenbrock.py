@@ -24,7 +24,7 @@ class Rosenbrock(Method):
     def attempt(self, wish: Number, room: Number, fresh: Number) -> Step:
         m, stages = self.m, self.stages
         self.evaluate(self.x, stages[0])
-        size = m.minimum(self.first_size(wish, room, stages[0]), room)
+        size = m.minimum(self.first_size(wish, room, stages[0]), self.clear_room(room, stages[0]))
         inverse = self.sign / size
         self._factor(inverse * (1 / RODAS_GAMMA))
         for stage, couplings in enumerate(RODAS_COUPLINGS):

@@ -24,7 +24,7 @@ class RungeKutta(Method):
     def attempt(self, wish: Number, room: Number, fresh: Number) -> Step:
         m, slopes = self.m, self.slopes
         self.evaluate(self.x, slopes[0])
-        size = m.minimum(self.first_size(wish, room, slopes[0]), room)
+        size = m.minimum(self.first_size(wish, room, slopes[0]), self.clear_room(room, slopes[0]))
         h = size * self.sign
         for stage in range(1, _END_STAGE):
             self._move(self.point, stage, h)

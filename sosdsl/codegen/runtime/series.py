@@ -109,7 +109,7 @@ class Tape:
 
         def slope(row: Sequence[Number]) -> Number:
             changes = [term_of(factor, 1) for factor in at]
-            return _derivatives(self.m, lambda tape, factors: [form(row, *factors)], values, changes)[0]
+            return slopes_along(self.m, lambda tape, factors: [form(row, *factors)], values, changes)[0]
 
         slopes = functools.cache(lambda: self.m.each(slope, table))
         results = self.m.each(form, table, *values)
@@ -178,10 +178,10 @@ def term_of(number: Number, k: int) -> Number:
 def jacobian_column(m: Machine, system: System, x: list[Number], u: list[Number], j: Number) -> list[Number]:
     """The derivatives of the rates by state j."""
     changes = [m.where(j == i, 1.0, 0.0) for i in range(len(x))]
-    return _derivatives(m, lambda tape, states: system.rates(tape, states, u), x, changes)
+    return slopes_along(m, lambda tape, states: system.rates(tape, states, u), x, changes)
 
 
-def _derivatives(m: Machine, function: Any, at: list[Number], changes: list[Number]) -> list[Number]:
+def slopes_along(m: Machine, function: Any, at: list[Number], changes: list[Number]) -> list[Number]:
     """Of the results of `function(tape, arguments)`, in the direction `changes`."""
     tape = Tape(m)
     arguments = [Series(tape, value) for value in at]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 BLEW_UP, STALLED, STIFF = 3.0, 4.0, 5.0  # floats, because compiled code reports them beside the time
+UNSOUND, INTERRUPTED = -1, -2  # in place of a count of stops: bad starts or times, and Ctrl-C
 
 
 class BlowUpWarning(RuntimeWarning):

@@ -31,6 +31,8 @@ class Taylor(Method):
         m, terms, order = self.m, self.terms, self.order
         self.weigh(self.x)
         self.unit = unit = self._expand(wish, room)
+        if self.system.paced:
+            room = self.clear_room(m.minimum(1.25 * unit, room), self.slope)
         # The step at which neither of the last two terms exceeds the tolerance.
         lower, upper = (
             m.total(lambda block, k=k: squared(terms[k][block] * self.weight[block]))
