@@ -12,6 +12,7 @@ from sosdsl.language import limits
 from sosdsl.language.unknown import Unknown
 
 FUNCTIONS = ("sin", "cos", "tanh", "exp", "log", "sqrt")
+FUNCTION_STEPS = 15  # SymPy takes as long to apply one as for so many other operations
 
 _LONG_NUMBER = "a number has too many digits"
 _HIGH_DEGREE = "the degree of this expression is too high"
@@ -47,8 +48,11 @@ class Arithmetic:
         self._steps = 0
 
     def spend(self, steps: int) -> None:
+        self.foresee(steps)
         self._steps += steps
-        limits.require(self._steps, limits.STEPS, "the model takes too many operations to work out")
+
+    def foresee(self, steps: int) -> None:
+        limits.require(self._steps + steps, limits.STEPS, "the model takes too many operations to work out")
 
     def measure(self, expression: sp.Expr) -> Measure:
         """Raises if the expression is past a limit."""
@@ -89,6 +93,7 @@ class Arithmetic:
         return sp.Add(*terms)
 
     def apply(self, function: str, argument: sp.Expr) -> sp.Expr:
+        self.spend(FUNCTION_STEPS)
         if function == "sqrt":
             return self.power(argument, sp.S.Half)
         value = self.measure(argument).value

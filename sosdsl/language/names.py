@@ -9,7 +9,7 @@ import sympy as sp
 
 from sosdsl.errors import Error
 from sosdsl.language.hints import nearest
-from sosdsl.language.syntax import Node, Source
+from sosdsl.language.syntax import Node, Source, keywords
 
 _CONSTANTS = {"pi": sp.pi, "π": sp.pi, "inf": sp.oo, "∞": sp.oo}
 
@@ -108,6 +108,8 @@ class Names:
                 return f"; a product needs its `*`: write `{name[:cut]}*{name[cut:]}`"
         if name in ("t", "time"):
             return f"; a field cannot depend on time itself: add `state {name}` and `{name}' = 1`"
+        if name in keywords().values():
+            return f"; as a statement, `{name}` takes no `=`"
         if name == "e":
             return "; write `exp(...)` for the exponential"
         known = [*others, *(entry.name for entry in self._entries.values())]

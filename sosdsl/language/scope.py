@@ -10,8 +10,8 @@ from lark import Token
 
 from sosdsl.errors import Error
 from sosdsl.language import limits
-from sosdsl.language.arithmetic import FUNCTIONS, Arithmetic, number
-from sosdsl.language.hints import nearest, one_of
+from sosdsl.language.arithmetic import FUNCTION_STEPS, FUNCTIONS, Arithmetic, number
+from sosdsl.language.hints import REWRITTEN, nearest, one_of
 from sosdsl.language.model import Poly
 from sosdsl.language.names import Entry, Names
 from sosdsl.language.syntax import Node, Source
@@ -254,14 +254,20 @@ class Scope:
         name, items = str(node.children[0]), node.children[1].children
         if name not in CALLS:
             if self.names.get(name) or name in indices or name in ("pi", "π"):
-                raise Error(f"`{name}` is not a function; a product needs its `*`: write `{name}*(`")
-            advice = nearest("log" if name == "ln" else name, CALLS)
+                advice = f"a product needs its `*`: write `{name}*(`"
+                if self.source.typed(node.children[1]) in ("(t)", "(0)"):
+                    advice = f"write `{name}` with no `(t)`, and give a start as in `initial {name} = 1`"
+                raise Error(f"`{name}` is not a function; {advice}")
+            advice = f"; write `{REWRITTEN[name]}`" if name in REWRITTEN else nearest(name, CALLS, 0.8)
             raise Error(f"unknown function `{name}`{advice or '; use ' + one_of(CALLS)}")
         if name == "poly":
             return self._poly(node, items, indices)
         if name == "diff":
             return self._diff(items, indices)
-        values = [self.value(*item) for item in self.unpacked(items, indices)]
+        arguments = self.unpacked(items, indices)
+        if len(arguments) > len(items):  # a sum that is sure to pass the limit need not begin
+            self.arithmetic.foresee(len(arguments) * _least_steps(items[0]))
+        values = [self.value(*item) for item in arguments]
         if name == "sum":
             return self._total(values)
         if name == "mod":
@@ -298,6 +304,15 @@ class Scope:
                 raise self.error("name one member of the family", item)
             expression = self.partial(expression, variable)
         return expression
+
+
+def _least_steps(node: Node) -> int:
+    """That working out an expression takes. An inner loop may have no passes."""
+    parts = [part for part in node.children if not isinstance(part, Token)]
+    if node.data == "call":
+        name, items = node.children[0], parts[0].children
+        return 1 + FUNCTION_STEPS + sum(map(_least_steps, items[:1])) if name in FUNCTIONS else 1
+    return 1 + sum(map(_least_steps, parts))
 
 
 def is_infinite(value: sp.Expr) -> bool:

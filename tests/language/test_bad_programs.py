@@ -36,3 +36,32 @@ def test_unreadable_files(tmp_path, content, words):
         (tmp_path / "m.dyn").write_bytes(content)
     with pytest.raises(Error, match=words):
         load_model(tmp_path / "m.dyn")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("x' = tan(x)", "`sin(x)/cos(x)`"),
+        ("x' = log10(x)", "`log(x)/log(10)`"),
+        ("x' = sin x", "`sin(x)`"),
+        ("x' = sin^2(x)", "`sin(x)^2`"),
+        ("x' = sin²(x)", "`sin(x)^2`"),
+        ("x' = x\n  - x^2", "put it in brackets"),
+        ("x'(t) = 1", "with no `(t)`"),
+        ("x(0) = 1", "`initial x = 1`"),
+        ("x' >= 0 on x >= 0", "`on {x >= 0}`"),
+        ("param a >= 0, b >= 0", "a new `param` line"),
+        ("const a = 1, b = 2", "a new `const` line"),
+        ("data 'a.csv'", "double quotes"),
+        ("degree = 3", "takes no `=`"),
+    ],
+)
+def test_habits_from_elsewhere_get_advice(line, words):
+    with pytest.raises(Error) as caught:
+        parse_model(f"state x\n{line}")
+    assert words in caught.value.message
+
+
+def test_a_sum_past_the_limit_is_refused_before_its_first_term():
+    with pytest.raises(Error, match="too many operations"):
+        parse_model("state x\nx' = sum(sin(x/(i - 1)) for i in 1..20000)")
