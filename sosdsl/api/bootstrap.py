@@ -1,5 +1,6 @@
 """Refits to resampled data, and the intervals that they give."""
 
+import time
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import overload
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from sosdsl.api.field import FieldFit
 from sosdsl.arrays import Floats
 from sosdsl.certify.proof import Proof
+from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Undecided
 from sosdsl.fit.estimate import Estimate
 from sosdsl.fit.result import Result
@@ -77,7 +79,13 @@ class Bootstrap(Sequence[FieldFit]):
 
 
 def resample(
-    result: Result, n: int, seed: int, n_jobs: int | None, solver: str | None, progress: Callable[[str], None]
+    result: Result,
+    n: int,
+    seed: int,
+    n_jobs: int | None,
+    solver: str | None,
+    deadline: Deadline,
+    progress: Callable[[str], None],
 ) -> Bootstrap:
     if not isinstance(n, Integral) or not 1 <= n <= MOST_REFITS:
         raise Error(f"the number of refits is a whole number from 1 to {MOST_REFITS:,}, not {n!r}")
@@ -87,7 +95,8 @@ def resample(
         raise Error(f"n_jobs is a number of processes, or -1 for one on each core, not {n_jobs!r}")
     bare = Result(result.layout, result.proof, result.data, result.estimate)  # nothing cached goes to workers
     batches = [range(first, min(first + _BATCH, n)) for first in range(0, n, _BATCH)]
-    tasks = (joblib.delayed(_refit_batch)(bare, seed, batch, solver) for batch in batches)
+    end = time.time() + deadline.remaining  # by the wall clock, which the machines of a cluster share
+    tasks = (joblib.delayed(_refit_batch)(bare, seed, batch, solver, end) for batch in batches)
     fits, redrawn = [], 0
     for batch in joblib.Parallel(n_jobs, return_as="generator", batch_size=1)(tasks):
         for proof, estimate, failures in batch:
@@ -102,10 +111,14 @@ def resample(
 
 
 def _refit_batch(
-    result: Result, seed: int, batch: range, solver: str | None
+    result: Result, seed: int, batch: range, solver: str | None, end: float
 ) -> list[tuple[Proof, Estimate, int]]:
-    resampler = Resampler(result, solver)
-    return [_refit(resampler, seed, index) for index in batch]
+    resampler, refits = Resampler(result, solver), []
+    for index in batch:
+        if time.time() > end:
+            raise Undecided("the time limit ran out; raise it, or ask for fewer refits")
+        refits.append(_refit(resampler, seed, index))
+    return refits
 
 
 def _refit(resampler: Resampler, seed: int, index: int) -> tuple[Proof, Estimate, int]:

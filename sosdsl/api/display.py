@@ -28,10 +28,8 @@ def content_of(fit: Fit, bootstrap: "Bootstrap | None" = None) -> page.Content:
     from sosdsl.switched import text
 
     assert isinstance(fit, SwitchedFit)
-    count = len(fit.matrices)
-    switching = text.describe_system(fit.system, fit.modes).split("\n\n")[count:]
-    details = "\n\n".join([*switching, text.describe_errors(fit.errors)])
-    uses = np.bincount(fit.modes, minlength=count).tolist()
+    details = "\n\n".join([*text.describe_switching(fit.system), text.describe_errors(fit.errors)])
+    uses = np.bincount(fit.modes, minlength=len(fit.matrices)).tolist()
     return page.switched_content(fit.model, fit.matrices, uses, fit.verification, details, fit.notes)
 
 
@@ -43,9 +41,7 @@ def latex_of(fit: Fit) -> str:
 
 def galleries_of(fit: Fit, bootstrap: "Bootstrap | None") -> list["Gallery"]:
     fit.require_proof()
-    if bootstrap is not None and not (
-        hasattr(bootstrap, "intervals") and bootstrap[0].model.text == fit.model.text
-    ):
+    if bootstrap is not None and not _is_resampled_from(bootstrap, fit):
         raise Error("`bootstrap` takes what this fit's own `bootstrap(n)` returns")
     if isinstance(fit, FieldFit):
         from sosdsl.report.pictures import field_galleries
@@ -56,10 +52,22 @@ def galleries_of(fit: Fit, bootstrap: "Bootstrap | None") -> list["Gallery"]:
     return mode_galleries(fit.model, fit.data, fit.matrices, fit.modes)
 
 
-def ladder_of(fit: Fit, progress: Callable[[str], None]) -> list["Gallery"]:
+def _is_resampled_from(bootstrap: "Bootstrap", fit: Fit) -> bool:
+    if not hasattr(bootstrap, "intervals"):
+        return False
+    refit = bootstrap[0]
+    return (refit.model.text, _measurements(refit)) == (fit.model.text, _measurements(fit))
+
+
+def _measurements(fit: Fit) -> list[bytes]:
+    tables = (table for run in fit.data.runs for table in (run.times, run.states, run.inputs, run.rates))
+    return [np.nan_to_num(table).tobytes() for table in tables if table is not None]
+
+
+def ladder_of(fit: Fit, progress: Callable[[str], None], time_limit: float | None = None) -> list["Gallery"]:
     if not isinstance(fit, FieldFit):
         return []
     from sosdsl.report.ladder import climb, ladder_gallery
 
     fit.require_proof()
-    return [ladder_gallery(fit.result, climb(fit.result, progress))]
+    return [ladder_gallery(fit.result, climb(fit.result, progress, time_limit))]

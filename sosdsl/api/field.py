@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sosdsl.algebra.layout import Layout
 from sosdsl.api.fit import Fit
 from sosdsl.api.model import public
+from sosdsl.api.outputs import guard_output
 from sosdsl.arrays import Floats
 from sosdsl.certify import checker
 from sosdsl.certify.verdict import Verification
@@ -114,6 +115,7 @@ class FieldFit(Fit):
         from sosdsl.fit.storage import save_result
 
         self.require_proof()
+        guard_output(path, self.model)
         save_result(path, self.result)
 
     def source(self) -> str:

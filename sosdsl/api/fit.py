@@ -12,9 +12,11 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from sosdsl.api.model import Model, public
+from sosdsl.api.outputs import guard_output
 from sosdsl.arrays import Floats, Indices
 from sosdsl.certify.verdict import Verification
 from sosdsl.data.runs import Data
+from sosdsl.deadline import Deadline
 from sosdsl.errors import Error
 from sosdsl.files import write_whole
 from sosdsl.fit.file import decoding, read_fit_file
@@ -128,7 +130,7 @@ class Fit(ABC):
         """Writes the Numba module, and returns it imported."""
         from sosdsl.codegen.module import write_module
 
-        self.require_proof()
+        guard_output(path, self.model)
         return write_module(path, self.source())
 
     def bootstrap(
@@ -138,6 +140,7 @@ class Fit(ABC):
         seed: int = 0,
         n_jobs: int | None = None,
         solver: str | None = None,
+        time_limit: float | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> "Bootstrap":
         """`n` certified refits to resampled data. joblib runs them; the result depends on `seed` alone."""
@@ -147,7 +150,7 @@ class Fit(ABC):
         if not isinstance(self, FieldFit):
             raise Error("a switched fit bounds its errors and has no model of noise, so it has no bootstrap")
         self.require_proof()
-        return resample(self.result, n, seed, n_jobs, solver, progress or _silent)
+        return resample(self.result, n, seed, n_jobs, solver, Deadline(time_limit), progress or _silent)
 
     def plot(self, bootstrap: "Bootstrap | None" = None) -> "Figure":
         """The data beside the model, and the state space. `bootstrap` adds its bands."""
@@ -173,14 +176,16 @@ class Fit(ABC):
         *,
         bootstrap: "Bootstrap | None" = None,
         ladder: bool = True,
+        time_limit: float | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> None:
-        """Writes one page of HTML that needs nothing else."""
+        """Writes one page of HTML that needs nothing else. `time_limit` is for the ladder's refits."""
         from sosdsl.api.display import content_of, galleries_of, ladder_of
         from sosdsl.report.page import page
 
+        guard_output(path, self.model)
         tell = progress or _silent
-        galleries = galleries_of(self, bootstrap) + (ladder_of(self, tell) if ladder else [])
+        galleries = galleries_of(self, bootstrap) + (ladder_of(self, tell, time_limit) if ladder else [])
         tell("drawing")
         write_whole(path, page(content_of(self, bootstrap), galleries))
 

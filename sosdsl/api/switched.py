@@ -10,6 +10,7 @@ from typing import Any
 
 from sosdsl.api.fit import Fit
 from sosdsl.api.model import Model, public
+from sosdsl.api.outputs import guard_output
 from sosdsl.arrays import Floats, Indices
 from sosdsl.certify.verdict import Verification
 from sosdsl.codegen.runtime.arguments import InputError
@@ -19,6 +20,7 @@ from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Infeasible
 from sosdsl.fit.file import Stored, write_fit_file
+from sosdsl.report.outline import count, verification_summary
 from sosdsl.switched import claims, stored, text
 from sosdsl.switched.decide import NoneExist, decide
 from sosdsl.switched.exact import Refutation
@@ -75,8 +77,8 @@ class SwitchedFit(Fit):
 
     @property
     def fewest(self) -> bool:
-        """Whether it is proven that fewer modes cannot do."""
-        return self._fewer is not None or len(self.matrices) == 1
+        """Whether it is proven that fewer modes cannot meet eps − gap and bound − gap."""
+        return (self._fewer is not None or len(self.matrices) == 1) and self.verification.ok
 
     def f(self, x: Any, u: Any = None, mode: Any = None) -> Floats:
         """The next state in `mode`; without one, in the guard's mode, or the mean over the chain's."""
@@ -117,28 +119,34 @@ class SwitchedFit(Fit):
 
     def errors_on(self, data: Any) -> Errors:
         """As `errors`, on other data."""
+        self.require_proof()
         return measure(self.system, self._problem(data))
 
     def verify(self, data: Any = None) -> Verification:
-        """Checks the error bound exactly, on the fit's own data or on `data`."""
+        """Checks the error bound exactly, on the fit's own data or on `data`.
+
+        A fit whose file did not hold its data can be used once this has passed.
+        """
         own = _own_problem(self.model, self.data)
         problem = own if data is None else self._problem(data)
         verdicts = [claims.matrices_verdict(self.matrices, tolerance_of(self.model), problem)]
         if self._fewer is not None:
             verdicts.append(claims.refutation_verdict(self._fewer, own or problem))
-        return Verification(tuple(verdicts))
+        verification = Verification(tuple(verdicts))
+        if own is None and verification.ok:
+            self.verification = verification
+        return verification
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        self.require_proof()
+        guard_output(path, self.model)
         body = {"answer": "matrices", **stored.encode_system(self.system, self.modes, self.errors)}
         if self._fewer is not None:
             body["fewer"] = stored.encode_refutation(self._fewer)
         write_fit_file(path, KIND, self.model, self.data, body)
 
-    def require_proof(self) -> None:
-        if self.data.runs:  # a file too large for its data cannot be checked by itself, and is still of use
-            super().require_proof()
-
     def source(self) -> str:
+        self.require_proof()
         heading = f"A switched system, learned from {Path(self.model.file).name}.\n\n"
         return module_source(self.system, heading + text.describe_system(self.system, self.modes))
 
@@ -157,13 +165,16 @@ class SwitchedFit(Fit):
             "transition": self.transition.tolist(),
             "guard": text.guard_forms(system).tolist() or None,
             "errors": asdict(self.errors),
+            **verification_summary(self.verification),
             "notes": list(self.notes),
         }
 
     def __str__(self) -> str:
         sections = [text.describe_system(self.system, self.modes), text.describe_errors(self.errors)]
         lines = [f"every step has a mode with {claims.demand(tolerance_of(self.model))}"]
-        if self._fewer is not None:
+        if not self.verification.ok:
+            lines = str(self.verification).splitlines()
+        elif self._fewer is not None:
             lines.append(f"one mode fewer is refuted: {claims.refuted(self._fewer)}")
         elif statement(self.model).modes is None and not self.fewest:
             lines.append("one mode fewer was not found within the time limit, but it is not refuted")
@@ -187,7 +198,7 @@ class SwitchedFit(Fit):
 
 
 class Refuted(Infeasible):
-    """It is proven that so many modes cannot explain the data. `tau` is a value at which they can."""
+    """It is proven that so many modes cannot meet eps − gap. `tau` is a value at which they meet eps."""
 
     def __init__(self, model: Model, data: Data, refutation: Refutation, tau: float) -> None:
         more = "" if refutation.modes is None else "use more modes (`modes: auto` finds the fewest), or "
@@ -206,18 +217,9 @@ class Refuted(Infeasible):
         return Verification((claims.refutation_verdict(self.refutation, problem),))
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        guard_output(path, self.model)
         body = {"answer": "refutation", "tau": repr(self.tau), **stored.encode_refutation(self.refutation)}
         write_fit_file(path, KIND, self.model, self.data, body)
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "kind": KIND,
-            "answer": "refutation",
-            "claim": claims.refuted(self.refutation),
-            "steps": self.refutation.places.tolist(),
-            "leaves": self.refutation.leaves,
-            "tau": self.tau,
-        }
 
 
 def fit_switched(model: Model, data: Data, deadline: Deadline, solver: str | None = None) -> SwitchedFit:
@@ -241,16 +243,15 @@ def describe_switched(model: Model, data: Data) -> str:
     ]
     if not data.runs:
         return "\n".join([*lines, "data: none yet"])
-    count = problem_of(model, data).count
-    lines.append(
-        f"data: {count:,} step{'s' * (count != 1)} in {len(data.runs):,} run{'s' * (len(data.runs) != 1)}"
-    )
-    return "\n".join(lines + [f"note: {note}" for note in (*data.notes, *_skipped(data, count))])
+    steps = problem_of(model, data).count
+    lines.append(f"data: {count(steps, 'step')} in {count(len(data.runs), 'run')}")
+    return "\n".join(lines + [f"note: {note}" for note in (*data.notes, *_skipped(data, steps))])
 
 
 def load_switched(file: Stored) -> SwitchedFit | Refuted:
     """Call within `fit.file.decoding`. A refutation is returned, not raised, so that it can be verified."""
     model, body = public(file.model), file.body
+    check_limits(model)
     if body["answer"] == "refutation":
         refutation = stored.decode_refutation(model, body, statement(model).modes)
         return Refuted(model, file.data, refutation, float(body["tau"]))
@@ -283,8 +284,6 @@ def _own_problem(model: Model, data: Data) -> Problem | None:
     return problem_of(model, data) if data.runs else None
 
 
-def _skipped(data: Data, count: int) -> list[str]:
-    skipped = skipped_steps(data, count) if data.runs else 0
-    return (
-        [f"{skipped:,} step{'s' * (skipped != 1)} left out for a missing value or row"] if skipped > 0 else []
-    )
+def _skipped(data: Data, steps: int) -> list[str]:
+    skipped = skipped_steps(data, steps) if data.runs else 0
+    return [f"{count(skipped, 'step')} left out for a missing value or row"] if skipped > 0 else []

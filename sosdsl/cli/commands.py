@@ -3,11 +3,14 @@
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 
 from sosdsl.api.field import FieldFit
 from sosdsl.api.fit import open_fit
+from sosdsl.api.outputs import is_model
 from sosdsl.cli import console, opening
 from sosdsl.cli.simulate import simulate
+from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Infeasible
 from sosdsl.report import outline
 from sosdsl.report.terminal import Page, clause_lines, describe_fit
@@ -18,8 +21,10 @@ def fit(arguments: Namespace) -> int:
         fitted = opening.fit_model(arguments)
     except Infeasible as proof:
         if arguments.output and hasattr(proof, "save"):
-            proof.save(arguments.output)
-            console.complain(f"wrote the refutation to {arguments.output}")
+            path = Path(arguments.output)
+            path = path.with_suffix(".refutation.json") if path.is_file() else path  # it may hold a good fit
+            proof.save(path)
+            console.complain(f"wrote the refutation to {path}")
         raise
     if arguments.output:
         fitted.save(arguments.output)
@@ -59,7 +64,7 @@ def check(arguments: Namespace) -> int:
 
 
 def verify(arguments: Namespace) -> int:
-    if opening.is_model(arguments.file):
+    if is_model(arguments.file):
         raise Error(f"`sosdsl verify` takes a fit file; `sosdsl fit {arguments.file} -o fit.json` writes one")
     with console.progress("verifying"):
         opened = open_fit(arguments.file)
@@ -87,14 +92,28 @@ def compile_module(arguments: Namespace) -> int:
 
 
 def report(arguments: Namespace) -> int:
-    fitted = opening.proven_fit(arguments)
+    deadline = Deadline(arguments.time_limit)
+
+    def seconds_left() -> float | None:
+        return arguments.time_limit and max(deadline.remaining, 1e-9)
+
+    fitted, refits = opening.proven_fit(arguments), None
     with console.progress("drawing") as tell:
-        refits = None
         if arguments.bootstrap is not None:
             refits = fitted.bootstrap(
-                arguments.bootstrap, seed=arguments.seed, solver=arguments.solver, progress=tell
+                arguments.bootstrap,
+                seed=arguments.seed,
+                solver=arguments.solver,
+                time_limit=seconds_left(),
+                progress=tell,
             )
-        fitted.report(arguments.output, bootstrap=refits, ladder=arguments.ladder, progress=tell)
+        fitted.report(
+            arguments.output,
+            bootstrap=refits,
+            ladder=arguments.ladder,
+            time_limit=seconds_left(),
+            progress=tell,
+        )
     return _wrote(arguments)
 
 

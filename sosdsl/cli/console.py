@@ -16,8 +16,9 @@ from typing import Any, TextIO
 from sosdsl.errors import Error
 
 _TICK = 0.5
-# Text from someone else's file must not steer the terminal. Our own colours pass.
-_CONTROL = re.compile(r"(?!\x1b\[[\d;]{1,4}m)[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Text from someone else's file must not steer the terminal. Where there is colour, our own codes pass.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_BUT_COLOUR = re.compile(r"(?!\x1b\[(?:[012]|(?:1;)?3[1-6])m)" + _CONTROL.pattern)
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -36,7 +37,7 @@ def show(text: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        print(_CONTROL.sub("?", text), flush=True)
+        print((_CONTROL_BUT_COLOUR if has_colour() else _CONTROL).sub("?", text), flush=True)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -5,13 +5,10 @@ from pathlib import Path
 
 from sosdsl.api.fit import Fit, Unproven, load_fit
 from sosdsl.api.model import Model, load
+from sosdsl.api.outputs import guard_output, is_model
 from sosdsl.certify.verdict import Verification
 from sosdsl.cli import console
 from sosdsl.errors import Error
-
-
-def is_model(path: str) -> bool:
-    return Path(path).suffix.lower() == ".dyn"
 
 
 def open_model(arguments: Namespace) -> Model:
@@ -39,10 +36,8 @@ def proven_fit(arguments: Namespace) -> Fit:
     else:
         fit = load_fit(arguments.file)
         _guard_output(arguments, fit.model)
-        if arguments.data:
-            fit.verification = verification_of(fit, arguments)
-            if not fit.verification.ok:
-                raise Unproven(f"{arguments.file} does not explain these data:\n  {fit.verification}")
+        if arguments.data and not (verification := verification_of(fit, arguments)).ok:
+            raise Unproven(f"{arguments.file} does not explain these data:\n  {verification}")
     fit.require_proof()
     for doubt in () if fit.model.switched else fit.doubts:
         console.complain(f"WARNING: {doubt}")
@@ -62,23 +57,6 @@ def verification_of(opened: object, arguments: Namespace) -> Verification:
 
 
 def _guard_output(arguments: Namespace, model: Model) -> None:
-    if arguments.output is None:
-        return
-    output = Path(arguments.output)
-    tables = [model.folder / table.path for table in model.tables]
-    inputs = [
-        Path(each) for each in (arguments.file, arguments.input, *(arguments.data or ()), *tables) if each
-    ]
-    try:
-        if output.is_dir():
-            raise Error(f"cannot write {output}: it is a folder")
-        if not output.parent.is_dir():
-            raise Error(f"cannot write {output}: there is no folder {output.parent}")
-        if not output.is_file():
-            return
-        # A fit file may have been saved far from its model, so its tables are known by their names too.
-        is_table = not is_model(arguments.file) and output.name in {table.name for table in tables}
-        if is_table or is_model(arguments.output) or any(p.exists() and output.samefile(p) for p in inputs):
-            raise Error(f"{output} is an input, and would be overwritten; choose another name after -o")
-    except OSError as error:
-        raise Error(f"cannot write {output}: {error.strerror}") from None
+    if arguments.output is not None:
+        inputs = (arguments.file, arguments.input, *(arguments.data or ()))
+        guard_output(arguments.output, model, filter(None, inputs))

@@ -12,6 +12,7 @@ from sosdsl.arrays import Floats
 from sosdsl.cli import console, opening
 from sosdsl.data.domain import count_outside
 from sosdsl.data.read import read_inputs
+from sosdsl.data.runs import Data
 from sosdsl.data.write import csv_text
 from sosdsl.errors import Error, Undecided
 from sosdsl.files import write_whole
@@ -80,9 +81,23 @@ def _inputs(fit: Fit, path: str | None) -> tuple[Floats, Floats]:
     if path is None:
         return np.empty(0), np.empty((1, 0))
     times, inputs = read_inputs(fit.model, path)
-    if fit.model.discrete and (np.diff(times) != 1).any():
-        times = np.arange(len(times), dtype=float)
-    return times, inputs
+    return _as_steps(times, fit.data) if fit.model.discrete else times, inputs
+
+
+def _as_steps(times: Floats, data: Data) -> Floats:
+    """A step is the usual time between the rows that were fitted. With none, whole times count steps."""
+    gaps = np.diff(times)
+    if (gaps == 1).all():
+        return times
+    fitted = [np.diff(run.times) for run in data.runs if run.times is not None and run.rates is None]
+    if len(usual := np.concatenate([[], *fitted])):
+        period = np.median(usual)
+    else:
+        period = gaps.min() if (times % 1).any() else 1
+    counts = np.rint(gaps / period)
+    if (abs(gaps / period - counts) > 0.2).any() or not counts.all():
+        raise Error(f"the rows of --input are not whole steps apart; a step of this model takes {period:g}")
+    return np.cumsum([times[0] * (period == 1), *counts])
 
 
 def _times(fit: Fit, arguments: Namespace, changes: Floats, width: int) -> Floats:

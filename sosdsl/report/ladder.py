@@ -19,7 +19,7 @@ from sosdsl.report.portrait import draw_data, draw_field
 from sosdsl.report.section import Section
 
 _MOST_RUNGS = 7  # besides the one with no clauses
-_SECONDS = 60.0  # for all the refits together
+_SECONDS = 60.0  # for all the refits together, unless a time limit is given
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,17 @@ class Rung:
     failure: str = ""
 
 
-def climb(result: Result, progress: Callable[[str], None]) -> list[Rung]:
+def climb(result: Result, progress: Callable[[str], None], time_limit: float | None = None) -> list[Rung]:
     """Refits with the clauses of the first few lines. Many lines are added several at a time."""
     model, lines = result.model, families(result.model)
     if not (lines and result.data.runs and result.estimate.misfit and result.layout.count):
         return []
     firsts = [0, *(lines[len(lines) * k // _MOST_RUNGS][0] for k in range(_MOST_RUNGS)), len(model.clauses)]
-    counts, deadline, rungs = sorted(set(firsts)), Deadline(_SECONDS), []
+    counts, deadline, rungs = (
+        sorted(set(firsts)),
+        Deadline(_SECONDS if time_limit is None else time_limit),
+        [],
+    )
     for before, count in zip([0, *counts], counts, strict=False):
         progress(f"refitting with {count} of {len(model.clauses)} clauses")
         names = list(dict.fromkeys(clause.name for clause in model.clauses[before:count]))
@@ -46,7 +50,7 @@ def climb(result: Result, progress: Callable[[str], None]) -> list[Rung]:
             is_last = count == len(model.clauses)
             rungs.append(Rung(added, result if is_last else learn(lesser, result.data, deadline=deadline)))
         except Error as error:
-            rungs.append(Rung(added, None, error.message))
+            rungs.append(Rung(added, None, error.message if deadline.remaining > 0 else "time ran out"))
     return rungs
 
 

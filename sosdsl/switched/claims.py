@@ -27,7 +27,7 @@ def matrices_verdict(matrices: Floats, tolerance: Tolerance, problem: Problem | 
     if not within_bound(matrices, tolerance):
         return ClauseVerdict(label, "unproven", np.inf, "an entry is beyond the bound")
     if problem is None:
-        detail = "the data were too large for the fit file; give them to `verify`"
+        detail = "the fit file does not hold the data; give them with --data, or to `fit.verify`"
         return ClauseVerdict(label, "unproven", np.inf, detail)
     errors = problem.errors(matrices)
     failed = unexplained(problem, matrices, errors)

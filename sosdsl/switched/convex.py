@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from sosdsl.switched import jit, projection
+from sosdsl.switched import projection
 from sosdsl.switched.problem import Problem
 
 # Cuts stay this share of the gap inside what is claimed, which leaves the exact checks room for rounding.
 MARGIN = 0.01
 
-_MOST_INTERPRETED = 24  # unknowns; with more, one interpreted projection can outlast the compiler
 _NORMS = {"linf": projection.LINF, "l1": projection.L1, "l2": projection.L2}
 
 
@@ -42,8 +41,6 @@ def empty_sets(pool: projection.Pool, levels: int) -> projection.Sets:
     states, columns = pool.y.shape[1], pool.x.shape[1]
     rows = 1 if pool.norm == projection.LINF else states
     each, unknowns = (levels, states // rows), rows * columns
-    if unknowns > _MOST_INTERPRETED:
-        jit.compile_kernel()
     return projection.Sets(
         point=np.zeros((*each, unknowns)),
         active=np.zeros(each, np.intp),

@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
+from sosdsl.certify.verdict import bound_text
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Undecided
-from sosdsl.switched.claims import count_modes
+from sosdsl.switched.claims import count_modes, refuted
 from sosdsl.switched.exact import Refutation
-from sosdsl.switched.jit import WorkLimit
 from sosdsl.switched.problem import Problem
 from sosdsl.switched.search import Search, Witness
 from sosdsl.switched.steps import MOST_COLUMNS
@@ -36,21 +35,21 @@ class NoneExist:
 def decide(
     problem: Problem, modes: int | None, deadline: Deadline, centre: Centre | None
 ) -> Found | NoneExist:
-    seconds = DEFAULT_SECONDS if math.isinf(deadline.seconds) else deadline.seconds
-    deadline = WorkLimit(seconds, min(seconds, deadline.remaining))
+    if math.isinf(deadline.seconds):
+        deadline = Deadline(DEFAULT_SECONDS)
     with np.errstate(all="ignore"):  # a guess that overflows fails its check, like any other bad guess
         if modes is None:
             return _fewest(problem, deadline, centre)
         search = Search(problem, modes, deadline, centre)
         answer = search.run()
+        answer = answer if isinstance(answer, Witness) else search.refit_closest() or answer
     if isinstance(answer, Witness):
         return Found(answer)
     if answer is not None:
-        return NoneExist(answer, _round_up(search.enough_tau()))
+        return NoneExist(answer, _enough_tau(search))
     raise Undecided(
         f"undecided: within the time limit of {deadline.seconds:g} s, {count_modes(modes)} could be neither "
-        f"found nor refuted; raise the limit, `modes` or `tau` "
-        f"(tau: {_round_up(search.enough_tau()):g} would fit)"
+        f"found nor refuted; raise the limit, `modes` or `tau` (tau: {_enough_tau(search):g} would fit)"
     )
 
 
@@ -61,18 +60,20 @@ def _fewest(problem: Problem, deadline: Deadline, centre: Centre | None) -> Foun
     while not isinstance(answer, Witness):
         modes += 1
         if deadline.remaining <= 0 or modes * len(problem.x) > MOST_COLUMNS:
-            refuted = f", and {count_modes(refutation.modes)} cannot fit" if refutation else ""
+            proven = f", and {refuted(refutation)}" if refutation else ""
             raise Undecided(
                 f"undecided: with a time limit of {deadline.seconds:g} s, no matrices were found for up to "
-                f"{count_modes(modes - 1)}{refuted}; raise the limit or `tau`"
+                f"{count_modes(modes - 1)}{proven}; raise the limit or `tau`"
             )
         search = Search(problem, modes, deadline, centre)
         answer = search.run(_TURNS_GOING_UP)
+        if isinstance(answer, Refutation) and answer.modes is None:
+            if (found := search.refit_closest()) is None:
+                return NoneExist(answer, _enough_tau(search))
+            answer = found
         if answer is None:
             undecided.append(search)
         elif isinstance(answer, Refutation):
-            if answer.modes is None:
-                return NoneExist(answer, _round_up(search.enough_tau()))
             refutation, undecided = answer, []
     witness = answer
     for search in reversed(undecided):
@@ -83,6 +84,6 @@ def _fewest(problem: Problem, deadline: Deadline, centre: Centre | None) -> Foun
     return Found(witness, refutation)
 
 
-def _round_up(tau: float) -> float:
-    """To two digits, with a little to spare, so that a new search need not find the very same matrices."""
-    return float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(1.02 * tau))
+def _enough_tau(search: Search) -> float:
+    """With a little to spare, so that a new search need not find the very same matrices."""
+    return float(bound_text(1.02 * search.closest_tau))

@@ -42,7 +42,7 @@ def repair(problem: Problem, target: Floats, start: Floats, deadline: Deadline) 
             # In this metric the nearest matrix is the one that adds the least squared error.
             metric = whiten(steps.x / steps.allowed, floor=1 / bound**2 / steps.count)
             for concession in _CONCESSIONS:
-                found = _project(part, target[mode], metric, concession * max(overshoot, 0.0))
+                found = _project(part, target[mode], metric, concession * max(overshoot, 0.0), deadline)
                 if found is not None:
                     matrices[mode], moved = np.clip(found, -bound, bound), True
                     break
@@ -52,7 +52,9 @@ def repair(problem: Problem, target: Floats, start: Floats, deadline: Deadline) 
     return None
 
 
-def _project(part: Problem, target: Floats, metric: Floats, overshoot: float) -> Floats | None:
+def _project(
+    part: Problem, target: Floats, metric: Floats, overshoot: float, deadline: Deadline
+) -> Floats | None:
     pool, _ = constraints(part, shrink=2 * MARGIN)
     extra = overshoot * pool.allowed
     extra[: len(part.x)] = 0
@@ -65,6 +67,7 @@ def _project(part: Problem, target: Floats, metric: Floats, overshoot: float) ->
     )
     sets, members = empty_sets(pool, levels=1), np.arange(len(pool.x))
     for block in range(sets.point.shape[1]):
-        if jit.run(projection.project, pool, sets, 0, block, members, len(members)) != projection.FEASIBLE:
+        status = jit.run(projection.project, deadline, pool, sets, 0, block, members, len(members))
+        if status != projection.FEASIBLE:
             return None
     return target + sets.point.reshape(target.shape) @ metric

@@ -18,7 +18,7 @@ from sosdsl.codegen.runtime.arguments import (
 )
 from sosdsl.codegen.runtime.stops import Stop, warn_of
 
-_MOST_SWITCHED_STEPS = 10**9  # of all trajectories together
+_MOST_SWITCHED_STEPS = 10**8  # of all trajectories together; each may take a random number
 
 
 @dataclass(frozen=True)

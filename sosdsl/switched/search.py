@@ -48,15 +48,21 @@ class Search:
         """Goes on for some turns, or until the deadline; None is no answer yet."""
         return next(filter(None, itertools.islice(self._answers, turns)), None)
 
-    def enough_tau(self) -> float:
+    @property
+    def closest_tau(self) -> float:
         """The least tau at which some matrices that were tried explain every step."""
-        tau, matrices = self._closest
-        if np.isinf(tau):
-            self._weigh(matrices)
-        elif tau < _NEAR_MISS * np.median(self.problem.allowed):
-            part = sample(self.problem)
-            self._weigh(converge(part, nearest_noise(part, matrices), sweeps=3).mixture.matrices)
         return self._closest[0]
+
+    def refit_closest(self) -> Witness | None:
+        """A last try, which lowers `closest_tau` even where it fails."""
+        tau, matrices = self._closest
+        if tau < _NEAR_MISS * np.median(self.problem.allowed):
+            part = sample(self.problem)
+            matrices = converge(part, nearest_noise(part, matrices), sweeps=3).mixture.matrices
+        elif np.isfinite(tau):
+            return None
+        matrices, strain = self._weigh(matrices)
+        return checked(self.problem, matrices) if strain.max() <= 1 else None
 
     @property
     def _sample_size(self) -> int:

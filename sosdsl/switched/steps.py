@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sosdsl.arrays import Floats
 from sosdsl.data.runs import Data
 from sosdsl.errors import Error
 from sosdsl.language.model import Model, Switched
@@ -69,9 +70,7 @@ def problem_of(model: Model, data: Data) -> Problem:
     table[columns:, ends - 1] = np.nan
     for run, end in zip(data.runs, ends.tolist(), strict=True):
         if run.rates is not None:
-            missing = np.isnan(run.rates.T)
-            given = ~missing if missing.any() else True
-            np.copyto(table[columns:, end - len(run.rates) : end], run.rates.T, where=given)
+            _take_measured(table[columns:, end - len(run.rates) : end], run.rates.T)
     largest = np.maximum(table.max(axis=0), -table.min(axis=0))  # NaN where a value is missing
     if (broken := np.isnan(largest)).any():
         table = table.compress(~broken, axis=1)
@@ -83,6 +82,21 @@ def problem_of(model: Model, data: Data) -> Problem:
     if np.nanmax(largest) > _LARGEST_VALUE:
         raise Error(f"the data hold values beyond {_LARGEST_VALUE:g}; use larger units, or shorter runs")
     return Problem(table[:columns], table[columns:], tolerance_of(model))
+
+
+def _take_measured(following: Floats, measured: Floats) -> None:
+    """Puts the x' columns in place of the next rows.
+
+    Rows with x' columns need not follow one another. So the next row serves only a state that has no such
+    column, and only where it agrees with the columns that there are.
+    """
+    missing = np.isnan(measured)
+    if not missing.any():
+        following[:] = measured
+        return
+    given = ~missing.all(axis=1)
+    following[:, (following[given] != measured[given]).any(axis=0)] = np.nan
+    following[given] = measured[given]
 
 
 def skipped_steps(data: Data, count: int) -> int:

@@ -74,6 +74,8 @@ def decode_refutation(model: Model, body: Body, modes: int | None) -> Refutation
         _floats(body["x"], len(places), len(column_names(model))),
         _floats(body["next"], len(places), states),
     )
+    if statement(model).affine and (x[:, -1] != 1).any():
+        raise ValueError("a step of affine modes must end in 1")
     return Refutation(
         problem=Problem(x.T, y.T, tolerance),
         places=places,

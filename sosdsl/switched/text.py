@@ -18,17 +18,22 @@ def describe_system(system: SwitchedSystem, modes: Indices) -> str:
         + _table([f"{state}'" for state in system.states], columns, matrix, ".5g")
         for mode, (matrix, count) in enumerate(zip(system.matrices, counts, strict=True))
     ]
-    names = [f"mode {mode}" for mode in range(len(counts))]
+    return "\n\n".join([*sections, *describe_switching(system)])
+
+
+def describe_switching(system: SwitchedSystem) -> list[str]:
+    """One paragraph, or none for a single mode."""
+    variables, names = [*system.states, *system.inputs], [f"mode {k}" for k in range(len(system.matrices))]
     if len(system.switching.guard):
         scores = (
             f"    {name}: {_score(form, variables)}"
             for name, form in zip(names, guard_forms(system), strict=True)
         )
-        sections.append("switching: by a guard; the highest score picks the mode\n" + "\n".join(scores))
-    elif len(counts) > 1:
-        table = _table([f"from {name}" for name in names], names, system.switching.transition, ".3f")
-        sections.append(f"switching: by a Markov chain; no guard was found to decide the mode\n{table}")
-    return "\n\n".join(sections)
+        return ["switching: by a guard; the highest score picks the mode\n" + "\n".join(scores)]
+    if len(names) == 1:
+        return []
+    table = _table([f"from {name}" for name in names], names, system.switching.transition, ".3f")
+    return [f"switching: by a Markov chain; no guard was found to decide the mode\n{table}"]
 
 
 def describe_errors(errors: Errors) -> str:

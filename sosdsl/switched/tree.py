@@ -88,7 +88,7 @@ def _advance(
         nodes, start = min(stretch, budget - int(tree.counters[branching.EXPANDED])), time.monotonic()
         if nodes <= 0:
             break
-        status = jit.run(branching.advance, pool, sets, tree, nodes)
+        status = jit.run(branching.advance, deadline, pool, sets, tree, nodes)
         if recentre is None:
             quick = time.monotonic() - start < _SECONDS_BETWEEN_CLOCKS
             stretch = 2 * stretch if quick else max(1, stretch // 4)

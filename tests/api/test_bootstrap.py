@@ -88,3 +88,9 @@ def test_bad_arguments(decay, options):
 def test_bands_of_another_fit_are_refused(decay, boxed):
     with pytest.raises(sosdsl.Error, match="own"):
         boxed.plot(decay.bootstrap(2))
+
+
+def test_bands_of_the_same_model_on_other_data_are_refused(decay):
+    other = decay.model.fit({"x": [1, 2, 3, 4], "x'": [-1.1, -1.9, -3.2, -3.9]})
+    with pytest.raises(sosdsl.Error, match="this fit's own"):
+        decay.plot(other.bootstrap(2))

@@ -41,3 +41,15 @@ def test_a_saved_refutation_is_raised_again(tmp_path):
     first.value.save(tmp_path / "proof.json")
     with pytest.raises(sosdsl.Infeasible, match="1 mode cannot"):
         sosdsl.load_fit(tmp_path / "proof.json")
+
+
+@pytest.mark.parametrize("method", ["save", "compile", "report"])
+@pytest.mark.parametrize("name", ["m.dyn", "rates.csv"])
+@pytest.mark.parametrize("law", ["degree 1", "switched linear {modes: 1, tau: 0.1, eps: 0.1}"])
+def test_the_model_and_its_tables_are_never_overwritten(tmp_path, law, name, method):
+    (tmp_path / "m.dyn").write_text(f'state x\n{law}\ndata "rates.csv"')
+    (tmp_path / "rates.csv").write_text("x,x'\n1,2\n2,4\n3,6\n")
+    fit, before = sosdsl.load(tmp_path / "m.dyn").fit(), (tmp_path / name).read_bytes()
+    with pytest.raises(sosdsl.Error, match="would be overwritten"):
+        getattr(fit, method)(tmp_path / name)
+    assert (tmp_path / name).read_bytes() == before

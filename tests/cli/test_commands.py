@@ -176,6 +176,48 @@ def test_switched_fits_and_refutations(run):
     run("compile proof.json -o module.py", status=1)
 
 
+def test_a_refutation_spares_an_earlier_fit(run):
+    run("fit m.dyn -o fit.json", SWITCHED.format(2))
+    before = Path("fit.json").read_bytes()
+    assert "fit.refutation.json" in run("fit m.dyn -o fit.json", SWITCHED.format(1), 1).err
+    assert Path("fit.json").read_bytes() == before
+    assert "1 mode cannot" in run("verify fit.refutation.json").out
+
+
+def test_other_data_stand_in_only_for_data_that_the_file_lacks(run):
+    run("fit m.dyn -o fit.json", SWITCHED.format(2))
+    document = json.loads(Path("fit.json").read_text())
+    document["data"]["runs"][0]["rates"] = "9 9 9 9 9 9"
+    Path("fit.json").write_text(json.dumps(document))
+    run("compile fit.json --data fold.csv -o module.py", status=1)
+    document["data"]["runs"] = []
+    Path("fit.json").write_text(json.dumps(document))
+    assert "--data" in run("compile fit.json -o module.py", status=1).err
+    run("compile fit.json --data fold.csv -o module.py")
+
+
+@pytest.mark.parametrize(
+    ("data", "inputs", "expected"),
+    [
+        ("", "0,1\n3,0", [0, 1, 2, 3, 3]),
+        ("", "0,1\n0.1,2\n0.2,0", [0, 1, 3, 3, 3]),
+        ("--data slow.csv", "0,1\n20,0", [0, 1, 2, 2, 2]),
+    ],
+)
+def test_the_inputs_of_a_map_hold_until_their_next_row(run, data, inputs, expected):
+    Path("slow.csv").write_text("t,x,u\n0,0,1\n10,1,2\n20,3,1\n30,4,0\n")
+    Path("u.csv").write_text(f"t,u\n{inputs}\n")
+    text = "state x\ninput u\ntime discrete\n" + ("param k\nx' = x + k*u" if data else "x' = x + u")
+    out = run(f"simulate m.dyn {data} --from 0 --input u.csv --until 4", text).out
+    assert table(out)["x"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_time_limit_covers_a_report_s_refits(run):
+    run("fit decay.dyn -o fit.json")
+    assert "time limit" in run("report fit.json -o r.html --bootstrap 500 --time-limit 1e-6", status=3).err
+    assert not Path("r.html").exists()
+
+
 def test_ctrl_c_is_quiet(run, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
@@ -185,4 +227,6 @@ def test_ctrl_c_is_quiet(run, monkeypatch):
 
 
 def test_control_characters_do_not_reach_the_terminal(run):
-    assert "\x1b" not in run("check m.dyn", "state x x # \x1b[2J", 2).err
+    assert "\x1b" not in run("check m.dyn", "state x x # \x1b[2J \x1b[8m", 2).err
+    Path("\x1b[31m.dyn").write_text(TURN)
+    assert "\x1b" not in run("check \x1b[31m.dyn").out

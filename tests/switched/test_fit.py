@@ -1,6 +1,7 @@
 """Switched models through the public API."""
 
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -89,8 +90,22 @@ def test_changed_matrices_fail_the_check_and_cannot_be_used(fit, tmp_path):
     fit.save(path := tmp_path / "fit.json")
     changed = sosdsl.load_fit(edited(path, lambda document: document["body"]["matrices"].reverse()))
     assert "no mode explains" in str(changed.verify())
-    with pytest.raises(sosdsl.Error, match="do not hold"):
-        changed.f(np.ones(4))
+    assert "unproven" in str(changed)
+    assert not changed.fewest
+    assert not changed.summary()["ok"]
+    assert not changed.verify().ok
+    for use in (lambda: changed.f(np.ones(4)), changed.source, lambda: changed.save(path)):
+        with pytest.raises(sosdsl.Error, match="do not hold"):
+            use()
+
+
+def test_settings_past_their_limits_are_refused_in_a_file_too(fit, tmp_path):
+    def huge_tau(document):
+        document["model"]["text"] = document["model"]["text"].replace("tau: 0.05", "tau: 1e300")
+
+    fit.save(path := tmp_path / "fit.json")
+    with pytest.raises(sosdsl.Error, match="`tau` must be from"):
+        sosdsl.load_fit(edited(path, huge_tau))
 
 
 @pytest.mark.parametrize("key", ["matrices", "modes", "switching", "noise", "errors", "fewer", "answer"])
@@ -101,11 +116,14 @@ def test_a_damaged_file_gets_an_error(fit, tmp_path, key, junk):
         sosdsl.load_fit(edited(path, lambda document: document["body"].update({key: junk})))
 
 
-def test_a_file_without_its_data_says_so_and_still_works(fit, table, tmp_path, monkeypatch):
+def test_a_file_without_its_data_is_of_use_only_once_it_is_checked(fit, table, tmp_path, monkeypatch):
     monkeypatch.setattr(file, "MOST_STORED_NUMBERS", 10)
     fit.save(tmp_path / "fit.json")
     loaded = sosdsl.load_fit(tmp_path / "fit.json")
     assert not loaded.verify().ok
+    assert not loaded.verify({**table, "x1": 3 * table["x1"]}).ok
+    with pytest.raises(sosdsl.Error, match="does not hold the data"):
+        loaded.f(np.ones(4))
     assert loaded.verify(table).ok
     assert np.array_equal(loaded.modes, fit.modes)
     assert np.array_equal(loaded.f(np.ones(4)), fit.f(np.ones(4)))
@@ -166,6 +184,34 @@ def test_missing_values_cost_only_their_own_steps(table):
     assert len(fit.modes) == 298
     assert "2 steps left out" in str(fit)
     assert "298 steps in 30 runs" in describe_switched(model(), read_data(model(), holed))
+
+
+def test_a_blank_next_value_is_not_taken_from_an_unrelated_row():
+    fit = model("modes: 1", "x").fit({"x": [1, 2, -7, 4], "x'": [0.5, np.nan, -3.5, 2]})
+    assert fit.matrices.item() == pytest.approx(0.5)
+    assert fit.notes[-1].startswith("1 step left out")
+
+
+def test_a_state_without_a_next_column_follows_only_rows_that_continue():
+    a, b = [8, 4, 2, 30, 15], [1, -1, 1, 5, -5]
+    fit = model("modes: 1", "a, b").fit({"a": a, "b": b, "a'": np.divide(a, 2)})
+    assert len(fit.modes) == 3
+    assert fit.matrices[0] == pytest.approx(np.diag([0.5, -1]), abs=1e-4)
+
+
+def test_a_fit_does_not_wait_past_its_limit_for_the_compiler(tmp_path):
+    script = (
+        "import numpy as np, sosdsl, sosdsl.switched.jit as jit\n"
+        "x, y = np.random.default_rng(0).normal(size=(2, 5, 60))\n"
+        "table = {f'x{k + 1}' + prime: v[k] for k in range(5) for prime, v in (('', x), (chr(39), y))}\n"
+        "text = 'state x[1..5]\\nswitched linear {modes: 2, tau: 0.01, eps: 0.01, norm: l2}'\n"
+        "try: sosdsl.parse(text).fit(table, time_limit=0.5)\n"
+        "except sosdsl.Undecided: print(jit._compiler().poll(), jit._dispatchers()['advance'].signatures)\n"
+        "finally: jit._compiler().kill()"
+    )
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)
+    assert (done.stdout, done.stderr) == ("None []\n", "")
 
 
 def test_bad_input_is_named(table):
