@@ -1,6 +1,6 @@
 """Every feature at a usual size and at ten times that, and the time to verify beside the time to fit.
 
-The system is a forced, damped pendulum, which nothing was tuned on. Times are of one warm call, in CPU seconds.
+The system is a forced, damped pendulum, which nothing was tuned on. Times are CPU seconds of one call.
 """
 
 import subprocess
@@ -83,9 +83,7 @@ def fits():
 
 
 def verification():
-    print(
-        "\n| States, degree | Fit | `verify` | Open the file, which verifies | `sosdsl verify`, on the clock |"
-    )
+    print("\n| States, degree | Fit | `verify` | Open the file | `sosdsl verify`, on the clock |")
     print("|---|---|---|---|---|")
     for size in [(2, 3), (4, 3), (6, 3), (8, 3), (3, 7)]:
         problem = network(*size)
