@@ -89,7 +89,6 @@ def _taylor_cost(form: Lowering, states: int) -> float:
     """The multiply-adds in a step of order 14, where a product of two series takes about 100."""
     graph, cost = form.graph, 35.0 * states
     varying: set[int] = set()
-    exponential: set[int] = set()
     for number in sorted(_uses(graph, form.rates)):
         operation, operands, _ = node = graph.nodes[number]
         moving = [operand in varying for operand in operands]
@@ -98,10 +97,6 @@ def _taylor_cost(form: Lowering, states: int) -> float:
         varying.add(number)
         if operation in ("root", "abs", "table"):
             return math.inf
-        if operation == "exp" or exponential.intersection(operands):
-            exponential.add(number)
-            if operation in ("inverse", "power", "tanh"):  # 1/(1 + exp(800)) is 0, but its series is NaN
-                return math.inf
         if operation == "*" and all(moving):
             cost += 60 if operands[0] == operands[1] else 105
         elif operation in ("+", "*"):

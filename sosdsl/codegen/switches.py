@@ -14,7 +14,7 @@ def find_switches(graph: Graph, used: list[int]) -> tuple[list[int], list[int]]:
     states: dict[int, set[int]] = {}
     phases: dict[int, set[int]] = {}
     poles: set[int] = set()
-    arguments = set()
+    arguments: set[int] = set()
     for number in used:
         operation, operands, _ = node = graph.nodes[number]
         states[number] = {number} if node.is_state else set().union(*(states[k] for k in operands))

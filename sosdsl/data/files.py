@@ -18,6 +18,7 @@ WORKBOOK_CELLS = 20_000_000
 TITLE_ROWS = 200  # the header is among the first so many
 
 _USUAL_TITLE_ROWS = 5
+_NOT_PLAIN = ('"', "#", "%", "//")  # quotes and comments
 _SEPARATORS = (",", ";", "\t", "|", " ")  # the first wins a tie
 
 
@@ -71,7 +72,7 @@ def _plain_columns(body: list[str], headers: list[str], separator: str, roles: R
         return None
     columns = [table[key] if kind is float else table[key].tolist() for key, kind in kinds]
     labels = "".join("".join(column) for column in columns if isinstance(column, list))
-    return columns if len(table) == len(body) and not any(mark in labels for mark in '"#%/') else None
+    return columns if len(table) == len(body) and not any(mark in labels for mark in _NOT_PLAIN) else None
 
 
 def _split(lines: Iterable[str], separator: str, name: str, strict: bool, skipped: int = 0) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sosdsl.arrays import Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Run:
     """One trajectory, or one table of samples. NaN marks what was not measured."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,22 +60,18 @@ def split_runs(model: Model, samples: Samples) -> tuple[list[Run], list[str]]:
                 f"{samples.sheet.name}: the times skip {counted(skipped, 'step')}, taken as not measured"
             )
     edges = [*np.flatnonzero(rows.starts).tolist(), len(rows.origin)]
-    names = (
-        [samples.labels[k] for k in rows.runs[edges[:-1]].tolist()]
-        if samples.labels
-        else [samples.sheet.name]
-    )
-    runs = [
-        Run(
-            name=name,
-            times=None if rows.times is None else rows.times[start:end],
-            states=rows.states[start:end],
-            inputs=rows.inputs[start:end],
-            rates=None if rows.rates is None else rows.rates[start:end],
-        )
-        for name, (start, end) in zip(names, pairwise(edges), strict=True)
-    ]
-    return runs, notes
+    names = samples.labels or [samples.sheet.name]
+    parts = [_cut(each, edges) for each in (rows.times, rows.states, rows.inputs, rows.rates)]
+    return list(map(Run, [names[k] for k in rows.runs[edges[:-1]].tolist()], *parts)), notes
+
+
+def _cut(array: Floats | None, edges: list[int]) -> list[Any]:
+    count, lengths = len(edges) - 1, np.diff(edges)
+    if array is None:
+        return [None] * count
+    if lengths.min() == lengths.max():  # much faster for thousands of short runs
+        return list(array.reshape(count, lengths[0], *array.shape[1:]))
+    return [array[start:end] for start, end in pairwise(edges)]
 
 
 def _placed(samples: Samples, rows: _Rows) -> _Rows:

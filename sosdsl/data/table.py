@@ -105,6 +105,9 @@ def _labels(cells: Cells) -> tuple[Indices, list[str]]:
     column = cells if isinstance(cells, np.ndarray) else np.array(cells, dtype=object)
     starts = np.flatnonzero(np.concatenate([[True], column[1:] != column[:-1]]))
     heads = column[starts].astype(str) if column.dtype.kind in "mM" else column[starts]
+    lengths = np.diff(starts, append=len(column))
+    if heads.dtype.kind in "iu" and len(np.unique(heads)) == len(heads):  # nothing to tidy or to join
+        return np.repeat(np.arange(len(heads)), lengths), list(map(str, heads.tolist()))
     numbers: dict[str, int] = {}
     codes = {}
     for head in dict.fromkeys(heads.tolist()):
@@ -113,4 +116,4 @@ def _labels(cells: Cells) -> tuple[Indices, list[str]]:
         if label not in ("", "nan", "NaT", "<NA>"):
             codes[head] = numbers.setdefault(label, len(numbers))
     runs = np.array([codes.get(head, -1) for head in heads.tolist()], dtype=np.intp)
-    return np.repeat(runs, np.diff(starts, append=len(column))), list(numbers)
+    return np.repeat(runs, lengths), list(numbers)

@@ -183,9 +183,12 @@ def test_a_fall_from_rest_meets_a_thin_wall(method, height):
     assert interpreted(system, method).simulate([-height, 0], np.arange(600))[:, 0].max() < 0
 
 
-def test_a_saturated_sigmoid_is_no_blow_up():
-    found = interpreted(dynamics(1 / (1 + sp.exp(-100 * x)) - x)).simulate([-10], [0, 1])
-    assert_allclose(found[1], -10 / np.e, 1e-7)
+@each_method
+@pytest.mark.parametrize(("start", "end"), [(-10, 1), (-5, -1)])
+def test_a_saturated_sigmoid_is_no_blow_up(method, start, end):
+    model = interpreted(dynamics(1 / (1 + sp.exp(-100 * x)) - x), method)
+    assert_allclose(model.simulate([start], [0, end])[1], start * np.exp(-end), 1e-7)
+    assert_allclose(model.jacobian([-10]), [[-1]])
 
 
 def test_labelled_starts_and_inputs_are_taken_by_name():

@@ -120,7 +120,10 @@ class Tape:
 
     @_constants_pass
     def exp(self, x: Series) -> Series:
-        return self._chain(x, self.m.exp(x.terms[0]), lambda y: y)
+        """Once it overflows it is constant, so that the series of 1/(1 + exp(800)) is 0 and not NaN."""
+        first = self.m.exp(x.terms[0])
+        slope = self.m.where(first == float("inf"), 0.0, first)
+        return self._chain(x, first, lambda y: Series(self, slope, lambda k: y.terms[k]))
 
     @_constants_pass
     def log(self, x: Series) -> Series:
