@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,8 @@ from sosdsl.switched.system import Errors, learn_system, measure, module_source
 from sosdsl.switched.tree import Centre
 
 KIND = "switched"
+
+_ROUGH = "the time limit cut the polishing short: the matrices meet the bound, but may be less accurate"
 
 
 class SwitchedFit(Fit):
@@ -228,6 +230,8 @@ def fit_switched(model: Model, data: Data, deadline: Deadline, solver: str | Non
     answer = decide(problem_of(model, data), statement(model).modes, deadline, _centre(model, solver))
     if isinstance(answer, NoneExist):
         raise Refuted(model, data, answer.refutation, answer.enough_tau)
+    if answer.witness.is_rough:
+        data = replace(data, notes=(*data.notes, _ROUGH))
     return SwitchedFit(model, data, answer.witness.matrices, answer.witness.modes, answer.fewer)
 
 

@@ -51,17 +51,14 @@ def check(model: Model, data: Data) -> Checked:
     degrees = Presolver(layout, inequalities, Deadline()).degrees(Subspace(np.ones(layout.count)), 0)
     notes = [*data.notes, *(problem.notes if problem else ())]
     notes += dict.fromkeys(f"{c.label}: {c.meaning.note}" for c in lowered.claims if c.meaning.note)
+    fitted_to = "rates" if isinstance(problem, RateProblem) else "trajectories"
     return Checked(
         states=[state.name for state in model.states],
         inputs=[signal.name for signal in model.inputs],
         params=[param.name for param in model.params],
         rows=sum(len(run.states) for run in data.runs),
         runs=len(data.runs),
-        fitted_to=None
-        if problem is None
-        else "rates"
-        if isinstance(problem, RateProblem)
-        else "trajectories",
+        fitted_to=fitted_to if problem else None,
         unknowns=layout.count,
         auto_degree=degree if any(poly.highest is None for poly in model.polys) else None,
         equalities=len(lowered.conditions) - len(inequalities),

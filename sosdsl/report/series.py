@@ -92,9 +92,8 @@ def _draw_state(result: Result, tracks: Sequence[Track], index: int, canvas: Can
     above, below = _with_residuals(canvas) if has_residuals else (canvas.subplots(),) * 2
     for number, track in enumerate(tracks):
         shade, values = colour(number), track.run.states[:, index]
-        name = (
-            f"run {track.run.name}" if track.run.name.isdigit() else f" {track.run.name}"
-        )  # never a leading _
+        # Matplotlib hides a label that begins with an underscore.
+        name = f"run {track.run.name}" if track.run.name.isdigit() else f" {track.run.name}"
         label = name if 1 < len(tracks) <= len(COLOURS) else None
         above.plot(track.dense, track.curve[:, index], color=shade, linewidth=1.3, label=label)
         dots(above, track.times, values, shade, len(measured))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sosdsl.arrays import Floats
+from sosdsl.deadline import Deadline
 from sosdsl.switched.problem import Problem
 
 _SETTLED = 0.02  # sweeps end when the next would move the entries by this share of their variance
@@ -36,7 +37,10 @@ class Sweep:
     moved: float
 
 
-def converge(problem: Problem, mixture: Mixture, sweeps: int, learn_growth: bool = False) -> Sweep:
+def converge(
+    problem: Problem, mixture: Mixture, sweeps: int, deadline: Deadline, learn_growth: bool = False
+) -> Sweep:
+    """It takes one sweep even if time has run out."""
     earlier = None
     for _ in range(sweeps):
         swept = _sweep(problem, mixture, learn_growth)
@@ -44,7 +48,7 @@ def converge(problem: Problem, mixture: Mixture, sweeps: int, learn_growth: bool
         steady = better.growth == mixture.growth and np.abs(better.levels / mixture.levels - 1).max() < 0.05
         # Where steps are rarely shared, one sweep is all but exact least squares.
         left = min(1.0, 3 * (1 - swept.certainty.min())) if mixture.power == 2 else 1.0
-        if swept.moved * left**2 < _SETTLED and steady:
+        if (swept.moved * left**2 < _SETTLED and steady) or deadline.remaining <= 0:
             break
         change = better.matrices - mixture.matrices
         if earlier is not None and steady:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sosdsl.arrays import Floats
+from sosdsl.deadline import Deadline
 from sosdsl.switched.mixture import Mixture, Sweep, converge, nearest_noise
 from sosdsl.switched.problem import Problem, largest, whiten
 
@@ -22,18 +23,20 @@ _CONFUSED = 0.55  # two equal modes are each half sure of their steps
 _DISTINCT = 0.9  # a mode that is less sure of its steps overlaps another
 
 
-def polish(problem: Problem, matrices: Floats) -> Floats:
+def polish(problem: Problem, matrices: Floats, deadline: Deadline) -> Floats:
     part = sample(problem)
-    best = _settle(part, matrices)
+    best = _settle(part, matrices, deadline)
     if len(matrices) > 1 and _kurtosis(part, best.mixture) > _HEAVY_TAILED:
-        best = _redistrict(part, best)
+        best = _redistrict(part, best, deadline)
     if len(matrices) > 1 and best.certainty.min() < _DISTINCT and part.count >= _ENOUGH_FOR_SHAPE:
-        best = _separate(part, best)
+        best = _separate(part, best, deadline)
+    if deadline.remaining <= 0:
+        return best.mixture.matrices
     if part.count < problem.count and best.certainty.min() < _CONFUSED:
         part = sample(problem, _LARGE_SAMPLE)
-        best = _separate(part, _settle(part, best.mixture.matrices))
+        best = _separate(part, _settle(part, best.mixture.matrices, deadline), deadline)
     if part.count < problem.count:
-        best = converge(problem, best.mixture, _FINAL_SWEEPS)
+        best = converge(problem, best.mixture, _FINAL_SWEEPS, deadline)
     return best.mixture.matrices
 
 
@@ -45,14 +48,15 @@ def sample(problem: Problem, size: int = _SAMPLE) -> Problem:
     return problem.take(np.union1d(drawn, largest(problem.squares, size // 4)))
 
 
-def _settle(part: Problem, matrices: Floats) -> Sweep:
-    return _flatten(part, converge(part, nearest_noise(part, matrices), _SWEEPS, learn_growth=True))
+def _settle(part: Problem, matrices: Floats, deadline: Deadline) -> Sweep:
+    best = converge(part, nearest_noise(part, matrices), _SWEEPS, deadline, learn_growth=True)
+    return _flatten(part, best, deadline)
 
 
-def _flatten(part: Problem, best: Sweep) -> Sweep:
+def _flatten(part: Problem, best: Sweep, deadline: Deadline) -> Sweep:
     """Tries noise that does not grow with x, since matrices that are a little off look like such growth."""
     if best.mixture.growth:
-        flat = converge(part, replace(best.mixture, growth=0.0), _SWEEPS)
+        flat = converge(part, replace(best.mixture, growth=0.0), _SWEEPS, deadline)
         if flat.likelihood + np.log(part.count) / 2 > best.likelihood:
             return flat
     return best
@@ -70,7 +74,7 @@ def _kurtosis(part: Problem, mixture: Mixture) -> float:
     return float(np.square(nearest).mean())
 
 
-def _redistrict(part: Problem, best: Sweep) -> Sweep:
+def _redistrict(part: Problem, best: Sweep, deadline: Deadline) -> Sweep:
     """Outlying residuals may mean that one mode serves two regions, such as both walls of a cart.
 
     So free a mode, halve another's steps by how they depart from the usual mode, and keep what is likelier.
@@ -94,36 +98,38 @@ def _redistrict(part: Problem, best: Sweep) -> Sweep:
         for mode, steps in ((freed, own[along <= low]), (cut, own[along >= high])):
             change = np.linalg.lstsq(x[:, steps].T, residuals[cut][:, steps].T)[0].T
             matrices[mode] = best.mixture.matrices[cut] + best.mixture.levels[:, None] * change
-        if (tried := _settle(part, matrices)).likelihood > best.likelihood + np.log(part.count):
+        if (tried := _settle(part, matrices, deadline)).likelihood > best.likelihood + np.log(part.count):
             best = tried
     return best
 
 
-def _sharpen(part: Problem, best: Sweep) -> Sweep:
+def _sharpen(part: Problem, best: Sweep, deadline: Deadline) -> Sweep:
     """If the noise has an edge, that tells overlapping modes apart far better than a Gaussian can."""
     for power, sweeps in ((4, 3), (8, _SWEEPS)):
-        tried = converge(part, replace(best.mixture, power=power, levels=best.mixture.levels * 1.2), sweeps)
+        edged = replace(best.mixture, power=power, levels=best.mixture.levels * 1.2)
+        tried = converge(part, edged, sweeps, deadline)
         if not tried.likelihood > best.likelihood + np.log(part.count):
             break
         best = tried
     return best
 
 
-def _separate(part: Problem, plain: Sweep) -> Sweep:
+def _separate(part: Problem, plain: Sweep, deadline: Deadline) -> Sweep:
     """Where modes overlap, one may be spare while another covers two.
 
     A split is fitted with Gaussian noise, which forgives a poor start, but judged with the noise's edge.
     """
-    best = _sharpen(part, plain)
+    best = _sharpen(part, plain, deadline)
     for _ in range(len(plain.certainty) - 1):
-        split = _split(part, plain)
-        if split is None or (tried := converge(part, split, 4)).likelihood < plain.likelihood - _HOPELESS:
+        if deadline.remaining <= 0 or (split := _split(part, plain)) is None:
             break
-        plain = converge(part, tried.mixture, _SWEEPS)
-        if not (tried := _sharpen(part, plain)).likelihood > best.likelihood:
+        if (tried := converge(part, split, 4, deadline)).likelihood < plain.likelihood - _HOPELESS:
+            break
+        plain = converge(part, tried.mixture, _SWEEPS, deadline)
+        if not (tried := _sharpen(part, plain, deadline)).likelihood > best.likelihood:
             break
         best = tried
-    return _flatten(part, best)
+    return _flatten(part, best, deadline)
 
 
 def _split(part: Problem, best: Sweep) -> Mixture | None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ _WORTH_REPAIR = 2.0  # a guess is repaired if most steps are within this many ti
 class Witness:
     matrices: Floats  # (modes, states, columns), the most used first
     modes: Indices  # the best mode of each step
+    is_rough: bool = False  # time ran out before the polishing was done
 
 
 class Search:
@@ -46,7 +47,10 @@ class Search:
 
     def run(self, turns: int | None = None) -> Witness | Refutation | None:
         """Goes on for some turns, or until the deadline; None is no answer yet."""
-        return next(filter(None, itertools.islice(self._answers, turns)), None)
+        answer = next(filter(None, itertools.islice(self._answers, turns)), None)
+        if isinstance(answer, Witness) and self.deadline.remaining <= 0:
+            return replace(answer, is_rough=True)
+        return answer
 
     @property
     def closest_tau(self) -> float:
@@ -58,11 +62,13 @@ class Search:
         tau, matrices = self._closest
         if tau < _NEAR_MISS * np.median(self.problem.allowed):
             part = sample(self.problem)
-            matrices = converge(part, nearest_noise(part, matrices), sweeps=3).mixture.matrices
+            matrices = converge(part, nearest_noise(part, matrices), 3, Deadline()).mixture.matrices
         elif np.isfinite(tau):
             return None
         matrices, strain = self._weigh(matrices)
-        return checked(self.problem, matrices) if strain.max() <= 1 else None
+        if strain.max() > 1 or (witness := self._finish(matrices)) is None:
+            return None
+        return replace(witness, is_rough=self.deadline.remaining <= 0)
 
     @property
     def _sample_size(self) -> int:
@@ -109,14 +115,14 @@ class Search:
         if strain.max() <= 1:
             return self._finish(clipped), strain
         # Polishing usually mends a near miss too, and is needed in any case.
-        witness = None if patient else checked(self.problem, polish(self.problem, clipped))
+        witness = None if patient else checked(self.problem, polish(self.problem, clipped, self.deadline))
         if witness is None and (found := repair(self.problem, matrices, matrices, self.deadline)) is not None:
             witness = self._finish(found)
         return witness, strain
 
     def _finish(self, found: Floats) -> Witness | None:
         """The first of these to pass the exact check: polished, repaired in two ways, and as found."""
-        polished = polish(self.problem, found)
+        polished = polish(self.problem, found, self.deadline)
         witness = checked(self.problem, polished)
         for start in (polished, found):
             repaired = None if witness else repair(self.problem, polished, start, self.deadline)

@@ -1,4 +1,5 @@
 import base64
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -124,3 +125,11 @@ def test_a_switched_fit_shows_its_modes():
     np.testing.assert_array_equal(groups["mode 1"], x[x > 0.5])
     assert "mode 1: best for 5 steps" in Page(fit._repr_html_()).text
     assert "-0.75" in fit.latex()
+
+
+def test_a_control_character_in_a_run_s_name_does_not_break_a_picture(tmp_path):
+    t = np.arange(5.0)
+    table = {"run": ["a\x01"] * 5 + ["b"] * 5, "t": [*t, *t], "x": [*0.6**t, *2 * 0.6**t]}
+    sosdsl.parse("state x\nparam k\nx' = -k*x").fit(table).report(tmp_path / "page.html")
+    pictures = re.findall(r'base64,([^"]+)', (tmp_path / "page.html").read_text(encoding="utf-8"))
+    assert any("a?" in "".join(ElementTree.fromstring(base64.b64decode(svg)).itertext()) for svg in pictures)

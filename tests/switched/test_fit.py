@@ -16,7 +16,9 @@ from models.switched.strokes import LETTERS, at_equal_arc_length, letter_runs
 from sosdsl.api.fit import open_fit
 from sosdsl.api.switched import describe_switched
 from sosdsl.data.read import read_data
+from sosdsl.deadline import Deadline
 from sosdsl.fit import file
+from sosdsl.switched import mixture
 
 NAMES = ["x1", "x2", "x3", "x4"]
 
@@ -75,6 +77,22 @@ def test_a_hard_case_ends_undecided_at_the_limit():
     table = as_columns(plant(8, 5, 100, seed=0, rotating=True).runs, [f"x{k}" for k in range(1, 9)])
     with pytest.raises(sosdsl.Undecided, match=r"0\.2 s, 4 modes.*would fit"):
         model("modes: 4", "x[1..8]").fit(table, time_limit=0.2)
+
+
+def test_polishing_ends_with_the_time_limit_and_the_fit_says_so(table, monkeypatch):
+    sweep, sweeps = mixture._sweep, []
+
+    def slow_sweep(*arguments):
+        sweeps.append(1)
+        monkeypatch.setattr(Deadline, "remaining", 0.0)
+        return sweep(*arguments)
+
+    assert not model(tau=0.2).fit(table).notes
+    monkeypatch.setattr(mixture, "_sweep", slow_sweep)
+    fit = model(tau=0.2).fit(table)
+    assert len(sweeps) <= 2
+    assert "cut the polishing short" in str(fit)
+    assert fit.verify().ok
 
 
 def test_a_fit_survives_its_file_and_pickling(fit, tmp_path):
