@@ -54,6 +54,9 @@ def _from_text(text: str, name: str, roles: Roles) -> Sheet:
     line, headers = tops[separator][position]
     headers = uncommented(headers, lone_mark=separator == " ")
     body = lines[line : len(lines) - (not lines[-1])]
+    if separator != "," and body and body[0].startswith('"1"'):  # R's write.table leaves row names unheaded
+        first = next(_split(body, separator, name, strict=True, skipped=line))[1]
+        headers = [""] * (len(first) == len(headers) + 1 and bool(first[-1])) + headers
     if columns := _plain_columns(body, headers, separator, roles):
         return Sheet(name, headers, columns.__getitem__, range(line + 1, line + 1 + len(body)), separator)
     return _sheet(name, headers, _split(body, separator, name, strict=True, skipped=line), separator)

@@ -33,6 +33,7 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
     "blanks": "  " + SPACED.replace(",", " \t  "),
+    "write.table": '"t" "hare" "lynx"\n"1" 0 1234.5 4\n"2" 0.5 NA -6.1\n"3" 2 70 0.001\n',
     "savetxt": "# " + SPACED.replace(",", " "),
     "commented header": "# " + CLEAN,
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
