@@ -16,6 +16,7 @@ from sosdsl.language.hints import counted
 from sosdsl.language.model import Model
 
 _DATE = "<date>"
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def read_samples(model: Model, sheet: Sheet, roles: Roles, inputs_only: bool = F
     if times is None and not has_rates and not model.discrete:
         advice = "" if inputs_only else f", or give derivatives in columns such as `{rates[0]}`"
         raise missing("time", "time", sheet.headers, sheet.name, advice)
-    return Samples(
+    samples = Samples(
         sheet=sheet,
         columns=found,
         times=times,
@@ -79,6 +80,23 @@ def read_samples(model: Model, sheet: Sheet, roles: Roles, inputs_only: bool = F
         labels=labels,
         notes=notes,
     )
+    if runs is not None and not all(map(str.isdigit, labels)):
+        _check_labels(samples, runs)
+    return samples
+
+
+def _check_labels(samples: Samples, runs: Indices) -> None:
+    """A summary row, or a label that is typed in two ways, would pass for a run of its own."""
+    sheet, column, times = samples.sheet, samples.columns[RUN], samples.times
+    spellings: dict[str, int] = {}
+    for run, label in enumerate(samples.labels):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".:")
+        if plain in _SUMMARIES and np.flatnonzero(runs == run)[0] == len(runs) - 1:
+            raise sheet.error(len(runs) - 1, column, f"`{label}` seems to sum up the rows above; remove it")
+        twin = spellings.setdefault(plain, run)
+        if twin != run and times is not None and not np.isin(times[runs == run], times[runs == twin]).any():
+            message = f"`{label}` may be the run `{samples.labels[twin]}`; spell them alike, or further apart"
+            raise sheet.error(int((runs == run).argmax()), column, message)
 
 
 def _row_count(sheet: Sheet, found: dict[str, int], cells: dict[str, Cells]) -> int:

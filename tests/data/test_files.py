@@ -90,6 +90,11 @@ BAD = {
     "repeated time": (CLEAN + "0,1,1\n", "row 5, column `t`: this time is also that of row 2"),
     "no time": (CLEAN + ",1,1\n", "row 5, column `t`: the time is missing"),
     "no run": ("run,t,hare,lynx\na,0,1,1\n,1,1,1\n", "row 3, column `run`"),
+    "total row": ("run,t,hare,lynx\na,0,1,1\na,1,1,1\nTotal,1,2,2\n", "row 4, .*sum up the rows"),
+    "one label typed twice": (
+        "run,t,hare,lynx\nNorth,0,1,1\nnorth,1,1,1\n",
+        "row 3, .*may be the run `North`",
+    ),
     "short row": (CLEAN + "3,1\n", "row 5: it has 2 cells, but the header has 3"),
     "bare decimal commas": (CLEAN.replace(".", ","), "row 2: .*decimal commas"),
     "bare decimal commas, trailing": ("t,hare,lynx,\n0,1,5,2\n1,2,5,3\n", "row 2: .*decimal commas"),

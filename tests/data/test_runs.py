@@ -179,3 +179,7 @@ def test_dates_that_pandas_read_as_integers_are_dates():
 def test_durations_in_months_are_refused():
     with pytest.raises(Error, match="no fixed length"):
         read("state x", {"t": np.array([0, 1], "m8[M]"), "x": [1, 2]})
+
+
+def test_labels_that_differ_in_case_are_two_runs_if_they_share_a_time():
+    assert len(read("state x", {"run": ["Aa", "Aa", "aa", "aa"], "t": [0, 1, 0, 2], "x": [1] * 4}).runs) == 2
