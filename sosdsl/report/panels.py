@@ -75,9 +75,8 @@ def dots(axes: Axes, x: Floats, y: Floats, shade: str, crowd: int = 0, **style: 
 def legend_below(canvas: Canvas, axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if handles:
-        labels = [
-            "".join(sign if sign.isprintable() else "?" for sign in label) for label in labels
-        ]  # for XML
+        # SVG cannot hold control characters.
+        labels = ["".join(sign if sign.isprintable() else "?" for sign in label) for label in labels]
         short = [label if len(label) <= 26 else label[:25] + "…" for label in labels]
         across = max(1, min(4, 52 // (max(map(len, short)) + 6)))
         canvas.legend(
