@@ -61,7 +61,7 @@ def expand_field(layout: Layout) -> FieldTerms:
         raise
     varying = [atom for atom in atoms if not atom.is_constant]
     width = len(model.variables) + len(varying)
-    errors = dict.fromkeys(range(width, len(model.variables) + len(atoms)), 0)
+    errors: dict[str | int, int] = dict.fromkeys(range(width, len(model.variables) + len(atoms)), 0)
     rates = [rate.subs(errors) if errors else rate for rate in rates]
     exponents = np.concatenate([exponents_of(rate) for rate in rates])
     return FieldTerms(

@@ -26,5 +26,5 @@ def _evaluate(expression: sp.Expr, values: Mapping[sp.Symbol, Floats]) -> Floats
     if expression.is_Mul:
         return math.prod(parts)
     if expression.is_Pow:
-        return np.power(*parts)
+        return np.power(parts[0], parts[1])
     return getattr(np, expression.func.__name__.lower())(*parts)

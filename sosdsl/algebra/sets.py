@@ -60,7 +60,8 @@ def linear_parts(expression: sp.Expr) -> tuple[dict[sp.Symbol, sp.Expr], sp.Expr
 @lru_cache(maxsize=512)
 def simplify_set(variables: tuple[tuple[sp.Symbol, Interval], ...], region: Region) -> Set | None:
     """The part of the region within the variables' bounds; None if it is plainly empty."""
-    bounds, solved = dict(variables), {}
+    bounds = dict(variables)
+    solved: dict[sp.Symbol, sp.Expr] = {}
     nonnegative, zero = list(region.nonnegative), list(region.zero)
     while True:
         for equality in sorted(zero, key=lambda h: len(h.free_symbols)):

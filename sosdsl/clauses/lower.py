@@ -1,5 +1,6 @@
 """From a model to everything that its fit must prove."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -59,7 +60,9 @@ def _blamed_on(span: Span | None, model: Model) -> Iterator[None]:
     try:
         yield
     except NotAffine as error:
+        is_equation = span is not None and re.search(r"'\s*=", span.line_text)
         hint = ". In discrete time, only linear expressions of the next state are" if model.discrete else ""
+        hint += ". An equation has the rate alone on its left, as in x' = force/m" if is_equation else ""
         raise Error(f"a clause must be affine in the unknowns, but {error.message}{hint}", span) from None
     except Error as error:
         raise type(error)(error.message, error.span or span) from None

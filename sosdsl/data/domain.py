@@ -1,10 +1,9 @@
 """Counting the rows that lie outside the model's domain."""
 
-import functools
-
 import numpy as np
 import sympy as sp
 
+from sosdsl.algebra.numeric import evaluate
 from sosdsl.arrays import Floats
 from sosdsl.language.model import Model
 
@@ -21,18 +20,7 @@ def count_outside(model: Model, states: Floats, inputs: Floats) -> int:
         outside |= (values[variable.symbol] < low - slack) | (values[variable.symbol] > high + slack)
     with np.errstate(all="ignore"):
         for side in model.domain.nonnegative + model.domain.zero:
-            terms = [_evaluate(term, values) for term in sp.Add.make_args(side)]
+            terms = [evaluate(term, values, len(states)) for term in sp.Add.make_args(side)]
             total, slack = sum(terms), _ROUNDING * sum(map(np.abs, terms))
             outside |= (np.abs(total) if side in model.domain.zero else -total) > slack
     return int(outside.sum())
-
-
-def _evaluate(expression: sp.Expr, values: dict[sp.Symbol, Floats]) -> Floats:
-    if expression.is_Symbol:
-        return values[expression]
-    if not expression.args:
-        return np.asarray(float(expression))
-    parts = [_evaluate(part, values) for part in expression.args]
-    if expression.is_Function:
-        return getattr(np, expression.func.__name__)(*parts)
-    return functools.reduce({sp.Add: np.add, sp.Mul: np.multiply, sp.Pow: np.power}[expression.func], parts)

@@ -4,6 +4,7 @@ import csv
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -121,10 +122,13 @@ def _pages(path: Path, name: str) -> dict[str, list[Row]]:
     count = 0
     with open(path, "rb") as stream, warnings.catch_warnings(action="ignore"):
         try:
-            for page in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
+            books = (openpyxl.load_workbook(stream, read_only=True, data_only=only) for only in (True, False))
+            for page, typed in zip(*(book.worksheets for book in books), strict=True):
                 page.reset_dimensions()  # some programs write a wrong size
+                typed.reset_dimensions()
                 rows = pages[page.title] = []
-                for line, values in enumerate(page.values, start=1):
+                for line, (cells, entries) in enumerate(zip(page.rows, typed.values, strict=True), start=1):
+                    values = list(map(_saved_value, cells, entries))
                     count += 1 + len(values)
                     require(count, WORKBOOK_CELLS, f"{name} has too many cells")
                     if values or rows:
@@ -134,6 +138,13 @@ def _pages(path: Path, name: str) -> dict[str, list[Row]]:
         except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
             raise Error(f"cannot read {name} as a workbook: {error}") from None
     return pages
+
+
+def _saved_value(cell: Any, entry: object) -> object:
+    """A formula that was never worked out is no missing measurement, so it reads as text that says so."""
+    if cell.value is None and cell.data_type == "n" and entry is not None:
+        return "a formula with no saved value"
+    return cell.value
 
 
 def _sheet(name: str, headers: list[str], rows: Iterable[Row], separator: str | None) -> Sheet:

@@ -238,3 +238,12 @@ def test_a_stored_number_keeps_its_value_beside_decimal_commas(tmp_path):
     book.save(tmp_path / "a.xlsx")
     for source in (columns, tmp_path / "a.xlsx"):
         assert read_data(MODEL, source).runs[0].states.tolist() == [[1.234, 2.345], [2.5, 3.456]]
+
+
+def test_a_formula_with_no_saved_value_is_not_a_missing_measurement(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["t", "x"], [0, 1], [1, "=B2*2"], [2, 4]]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(Error, match="no saved value"):
+        read_data(parse_model("state x"), tmp_path / "a.xlsx")

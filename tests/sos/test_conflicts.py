@@ -80,6 +80,7 @@ def test_an_empty_face_asks_nothing(face):
 @pytest.mark.parametrize(
     ("clauses", "reason"),
     [
+        ("param m; m*x' = y - x", "rate alone on its left"),
         ("x'*y' >= 0", "affine in the unknowns"),
         ("time discrete; invariant {x^2 + y^2 <= 1}", "discrete time"),
         ("time discrete; gradient", "time discrete"),
