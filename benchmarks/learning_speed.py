@@ -10,7 +10,7 @@ from benchmarks.odebench import METHODS, measure
 from benchmarks.textbook import FURTHER_SYSTEMS, NOISE, integrate
 
 LONG_RUNS = {"Hopf normal form": 0.05, "Halvorsen": 0.01}  # with the time between samples
-ROWS = (10_000, 30_000, 100_000)
+ROWS = (10_000, 100_000)
 
 
 def short_runs():
@@ -42,12 +42,10 @@ def long_runs():
                 zip(map(str, system.symbols), measured[:rows].T, strict=True)
             )
             model = sosdsl.parse(system.model(False))
+            tracemalloc.start()  # so the times include its overhead
             started = time.process_time()
             fit = model.fit(columns)
-            seconds = time.process_time() - started
-            tracemalloc.start()
-            model.fit(columns)
-            megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+            seconds, megabytes = time.process_time() - started, tracemalloc.get_traced_memory()[1] / 1e6
             tracemalloc.stop()
             error = np.linalg.norm(fit.f(clean) - system.field(clean.T).T) / np.linalg.norm(
                 system.field(clean.T)
