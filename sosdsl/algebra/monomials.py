@@ -28,5 +28,8 @@ def vandermonde(points: Floats, exponents: Iterable[Monomial]) -> Floats:
     values = np.ones((len(powers), len(points)))
     for coordinate, power in zip(points.T, powers.T, strict=True):
         if power.any():
-            values *= np.vander(coordinate, power.max() + 1, increasing=True).T[power]
+            table = np.ones((power.max() + 1, len(points)))
+            for degree in range(1, len(table)):
+                np.multiply(table[degree - 1], coordinate, out=table[degree])
+            values *= table[power]
     return values.T
