@@ -22,7 +22,7 @@ from sosdsl.solve.workers import cores, one_blas_thread, run_all
 OWN_NAME = "sosdsl"
 _LARGE_TOLERANCE = 1e-3
 _LARGE_OPERATIONS = 5e6  # for one iteration on one part
-_THREADED_OPERATIONS = 3e7  # for one iteration; below this, threads only wait for the GIL
+_THREADED_OPERATIONS = 4e8  # for one iteration; below this, threads only wait for the GIL
 _BATCH_OPERATIONS = 4e8  # above this, a batch outgrows the cache and its calls already cost little
 
 
