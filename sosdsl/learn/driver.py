@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sosdsl.algebra.layout import Layout
 from sosdsl.arrays import Floats
@@ -32,6 +31,7 @@ from sosdsl.learn.space import auto_degrees, build_space
 from sosdsl.learn.summary import choices_made, summarise
 from sosdsl.learn.uncertainty import standard_errors
 from sosdsl.solve.program import Objective
+from sosdsl.solve.workers import one_blas_thread
 from sosdsl.sos.constraints import Constraints
 
 _SPARE_VARIANCE = 1e-4
@@ -48,14 +48,14 @@ def learn(
     deadline = deadline or Deadline()
     params = [param.symbol for param in model.params]
     known = not any(e.has(Unknown, *params) for e in (*model.equations, *model.learning.initial.values()))
-    if known and (not data.runs or model.polys or model.params):
-        return prove(model, data, solver, deadline)
-    problem = pose(model, data)
-    if isinstance(problem, RateProblem) and is_plain(model):
-        field = Field(Layout(model, problem.scaling, 0))
-        if not len(field.nonlinear):
-            return regress(problem, field, data, solver, deadline)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
+        if known and (not data.runs or model.polys or model.params):
+            return prove(model, data, solver, deadline)
+        problem = pose(model, data)
+        if isinstance(problem, RateProblem) and is_plain(model):
+            field = Field(Layout(model, problem.scaling, 0))
+            if not len(field.nonlinear):
+                return regress(problem, field, data, solver, deadline)
         return _Learner(problem, data, solver, deadline, progress or (lambda _: None)).result()
 
 
