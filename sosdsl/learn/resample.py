@@ -7,7 +7,6 @@ that the refits also spread where the data say nothing.
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sosdsl.arrays import Floats
 from sosdsl.codegen.simulator import Simulator
@@ -27,6 +26,7 @@ from sosdsl.learn.score import simulate_run
 from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.space import build_space
 from sosdsl.learn.summary import summarise
+from sosdsl.solve.workers import one_blas_thread
 from sosdsl.sos.constraints import Constraints
 
 _FEW_SPARE = 3  # below this the residuals say too little of the noise, and normal noise is drawn
@@ -92,7 +92,7 @@ class Resampler:
             fitted.position + np.sqrt(prior.variances) * random.normal(size=len(prior.variances))
         )
         descent = Descent(self._space.shifted(centre), Deadline(), loss, 0.02, 20, tunes_noise=False)
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             trial = replace(
                 fitted, misfit=self._resampled(fitted.misfit, random), position=fitted.position - centre
             )
