@@ -1,4 +1,4 @@
-"""Prints every figure in the docs, in about an hour: `python -m benchmarks [--data FOLDER]`."""
+"""Prints every figure in the docs, in about half an hour: `python -m benchmarks [--data FOLDER]`."""
 
 import argparse
 import subprocess
@@ -7,7 +7,7 @@ import sys
 # `{data}` marks what needs the folder of reference data, and is skipped without it.
 RUNS = [
     "ladder",
-    "defaults",
+    "doubts",
     "classical --data {data}",
     "odebench --data {data}",
     "odebench",

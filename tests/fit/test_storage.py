@@ -12,9 +12,10 @@ from scipy.integrate import quad
 
 import sosdsl
 from sosdsl import files
+from sosdsl.api.fit import open_fit
 from sosdsl.fit.exact_text import number_text, read_number
 
-VERSION_1 = Path(__file__).with_name("version_1.json")
+VERSION_1 = Path(__file__).with_name("version_1") / "pendulum.json"
 MODEL = """state q in [-pi, pi]
 state p
 param k >= 0
@@ -55,6 +56,12 @@ def test_a_file_of_version_1_opens_whole():
     assert 0 < fit.stderr["k"] < 1e-3
     assert fit.f([1, 0.5]) == pytest.approx([0.5, -4 * np.sin(1) - 0.15], abs=2e-3)
     np.testing.assert_array_equal(fit.result.data.runs[0].states[:, 0], swinging()["q"])
+
+
+@pytest.mark.parametrize("name", ["box", "curved", "lifted", "shifted", "switched", "refutation"])
+def test_the_proofs_of_version_1_still_hold(name):
+    clauses = open_fit(VERSION_1.with_stem(name)).verify().clauses
+    assert {clause.verdict for clause in clauses} == {"exact"}
 
 
 def test_potentials_are_integrated_from_the_field():

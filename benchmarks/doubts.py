@@ -1,32 +1,9 @@
-"""Default fits to the paper's experiments, and how often true and false clauses draw a warning."""
-
-from pathlib import Path
+"""How often true and false clauses draw a warning."""
 
 import numpy as np
 
 import sosdsl
 from benchmarks.textbook import FURTHER_SYSTEMS, TIMES
-from models import make_data
-
-MODELS = Path(make_data.__file__).parent
-DRAWS = 20
-# Each experiment, the time of its last sample, and the rates that are judged.
-EXPERIMENTS = (("disease", 20, [0, 1]), ("disease", 1, [0, 1]), ("pendulum", 3, [1]), ("pendulum", 1, [1]))
-
-
-def experiments():
-    print(f"| Experiment | Median field error of {DRAWS} draws | Warnings |\n|---|---|---|")
-    for name, horizon, judged in EXPERIMENTS:
-        model, errors, warnings = sosdsl.load(MODELS / f"{name}.dyn"), [], 0
-        points = np.random.default_rng(0).uniform(
-            *((0, 1) if name == "disease" else (-np.pi, np.pi)), (4000, 2)
-        )
-        truth = getattr(make_data, f"{name}_field")(points)[:, judged]
-        for seed in range(DRAWS):
-            fit = model.fit(getattr(make_data, name)(seed, horizon))
-            errors.append(np.linalg.norm(fit.f(points)[:, judged] - truth) / np.linalg.norm(truth))
-            warnings += bool(fit.doubts)
-        print(f"| {name}, to t = {horizon} | {np.median(errors):.3f} | {warnings} |", flush=True)
 
 
 def trajectory(system, seed):
@@ -45,7 +22,7 @@ def rates(system, seed):
 def warnings():
     """A false clause is a true one about a slope's sign, turned round."""
     systems = [s for s in FURTHER_SYSTEMS if len(s.texts) == 2 and any(">=" in c for c in s.clauses())]
-    print("\n| Data | Fits | Warned, all clauses true | One clause false: named | Another named |")
+    print("| Data | Fits | Warned, all clauses true | One clause false: named | Another named |")
     print("|---|---|---|---|---|")
     for sampler, draws in ((rates, 8), (trajectory, 4)):
         counts = np.zeros(4, dtype=int)
@@ -61,5 +38,4 @@ def warnings():
 
 
 if __name__ == "__main__":
-    experiments()
     warnings()
