@@ -43,12 +43,15 @@ class FieldTerms:
 def expand_all(
     layout: Layout, expressions: Sequence[sp.Expr], fixed_params: Sequence[sp.Symbol]
 ) -> tuple[list[fmpq_mpoly], list[Atom]]:
-    """Tagged polynomials in the scaled states and inputs, then the atoms."""
+    """Tagged polynomials in the scaled states and inputs, then the atoms. Irrationals are approximated."""
     lifting = Lifting(layout.scaling, fixed_params)
     lifted = [lifting.lift(expression) for expression in expressions]
     atoms = lifting.atoms
     ring = Ring(layout, [*layout.scaling.axes, *(atom.symbol for atom in atoms)], layout.scaling.axes)
-    return [ring.expand(expression) for expression in lifted], atoms
+    varying = [atom for atom in atoms if not atom.is_constant]
+    first = len(layout.scaling.axes)
+    errors: dict[str | int, int] = dict.fromkeys(range(first + len(varying), first + len(atoms)), 0)
+    return [poly.subs(errors) if errors else poly for poly in map(ring.expand, lifted)], varying
 
 
 def expand_field(layout: Layout) -> FieldTerms:
@@ -59,17 +62,13 @@ def expand_field(layout: Layout) -> FieldTerms:
     except Error:
         _blame_equation(layout, fixed)
         raise
-    varying = [atom for atom in atoms if not atom.is_constant]
-    width = len(model.variables) + len(varying)
-    errors: dict[str | int, int] = dict.fromkeys(range(width, len(model.variables) + len(atoms)), 0)
-    rates = [rate.subs(errors) if errors else rate for rate in rates]
     exponents = np.concatenate([exponents_of(rate) for rate in rates])
     return FieldTerms(
         layout,
-        tuple(atom.meaning.doit() / atom.scale for atom in varying),
+        tuple(atom.meaning.doit() / atom.scale for atom in atoms),
         np.repeat(np.arange(len(rates)), [len(rate) for rate in rates]),
         exponents[:, -1] - 1,
-        exponents[:, :width],
+        exponents[:, : len(model.variables) + len(atoms)],
         np.array([float(coefficient) for rate in rates for coefficient in rate.coeffs()]),
     )
 

@@ -68,9 +68,8 @@ class Expressions:
         bases = [
             (symbol - axis.centre, to_flint(axis.scale)) for symbol, axis in self._layout.scaling.axes.items()
         ]
-        bases += [(atom.meaning.doit(), to_flint(atom.scale)) for atom in atoms if not atom.is_constant]
-        errors = range(len(bases), tagged.context().nvars() - 1)
-        nominal = form_poly(tagged.subs(dict.fromkeys(errors, 0)), range(len(bases)))
+        bases += [(atom.meaning.doit(), to_flint(atom.scale)) for atom in atoms]
+        nominal = form_poly(tagged, range(len(bases)))
         return with_values(nominal, self._coefficients, context(len(bases))), bases
 
 

@@ -11,7 +11,8 @@ from sosdsl.learn.losses import Loss
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.prior import Posterior, Prior, posterior, with_prior
 from sosdsl.learn.space import Space
-from sosdsl.learn.squares import among, constrained, linked, stacked
+from sosdsl.learn.squares import among, constrained, stacked
+from sosdsl.solve.components import linked
 from sosdsl.solve.program import Affine
 
 _LEAST_DAMPING = 1e-13  # of each column's squared length: below this a column is rounding error

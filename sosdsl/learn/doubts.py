@@ -12,7 +12,8 @@ from sosdsl.learn.misfit import Misfit, standardised
 from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import posterior
-from sosdsl.learn.squares import linked, stacked
+from sosdsl.learn.squares import stacked
+from sosdsl.solve.components import linked
 from sosdsl.solve.program import Affine, Objective
 from sosdsl.sos.constraints import Constraints
 

@@ -11,8 +11,9 @@ import numpy as np
 from sosdsl.arrays import Floats, Indices
 from sosdsl.learn.prior import UNSHRUNK, Prior, Tuned, tune, with_prior
 from sosdsl.learn.space import Group, Space
-from sosdsl.learn.squares import among, constrained, linked, stacked, triangle
+from sosdsl.learn.squares import among, constrained, stacked, triangle
 from sosdsl.learn.subsets import best_subsets
+from sosdsl.solve.components import linked
 from sosdsl.solve.program import Affine
 
 Family = Literal["full", "smooth", "sparse", "either"]

@@ -8,7 +8,8 @@ from sosdsl.algebra.ring import ONE
 from sosdsl.arrays import Floats, Indices
 from sosdsl.learn.field import Field
 from sosdsl.learn.prior import UNSHRUNK
-from sosdsl.learn.squares import linked, stacked
+from sosdsl.learn.squares import stacked
+from sosdsl.solve.components import linked
 from sosdsl.solve.program import Affine
 from sosdsl.sos.constraints import Constraints
 

@@ -54,15 +54,6 @@ def stacked(parts: Iterable[Affine], columns: Indices) -> Floats:
     return np.vstack(blocks)
 
 
-def linked(size: int, links: Iterable[Indices]) -> list[Indices]:
-    """Splits range(size) into the smallest sets such that each link lies within one."""
-    labels = np.arange(size)
-    for link in links:
-        if len(link) and (labels[link] != labels[link[0]]).any():
-            labels[among(labels, np.unique(labels[link]))] = labels[link].min()
-    return [np.flatnonzero(labels == label) for label in np.unique(labels)]
-
-
 # Inequalities have rows of length at most 1 over unknowns of order 1, so one tolerance serves all.
 _SLACK = 1e-9
 _ROUNDS = 40

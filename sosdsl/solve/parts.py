@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from sosdsl.arrays import Indices
+from sosdsl.solve.components import merged
 from sosdsl.solve.program import Affine, Identity, Objective, Program
 from sosdsl.solve.sizes import operations
 
@@ -72,7 +73,7 @@ def split(program: Program, objective: Objective) -> list[Part]:
     )
     nonnegative = [rows for rows in program.nonnegative if len(rows.offset)]
     pieces = [*(identity.values for identity in program.identities), *nonnegative, *squares, *absolute]
-    labels = _components(np.arange(program.size), [coupled, *(piece.columns for piece in pieces)])
+    labels = merged(np.arange(program.size), [coupled, *(piece.columns for piece in pieces)])
     parts: dict[int, Part] = {}
 
     def part_of(columns: Indices) -> Part:
@@ -103,7 +104,7 @@ def find_groups(part: Part) -> None:
     if len(part.columns) < _FEWEST_TO_GROUP or part.largest:
         return
     rows = [piece.columns for piece in part.squares + part.absolute + part.nonnegative]
-    labels = _components(np.arange(part.columns[-1] + 1), rows)
+    labels = merged(np.arange(part.columns[-1] + 1), rows)
     fitted = np.zeros(len(labels), dtype=bool)
     for columns in rows:
         fitted[columns] = True
@@ -117,20 +118,9 @@ def find_groups(part: Part) -> None:
     for _, identity in others:
         fitted[identity.values.columns] = True
     only_linked = part.columns[~fitted[part.columns]]
-    labels = _components(labels, [only_linked, *(identity.values.columns for _, identity in others)])
+    labels = merged(labels, [only_linked, *(identity.values.columns for _, identity in others)])
     groups = [part.columns[labels[part.columns] == label] for label in np.unique(labels[part.columns])]
     # Groups are padded to one width, so they must be of similar widths.
     padded = len(groups) * max(map(len, groups))
     if len(groups) > 1 and padded < 1.6 * len(part.columns):
         part.groups, part.links, part.identities = groups, len(links), links + others
-
-
-def _components(labels: Indices, groups: list[Indices]) -> Indices:
-    """Merges labels, so that they are equal wherever a chain of groups connects two unknowns."""
-    for columns in groups:
-        met = labels[columns]
-        if len(met) and (met != met[0]).any():
-            renamed = np.arange(len(labels))
-            renamed[met] = met[0]
-            labels = renamed[labels]
-    return labels

@@ -75,10 +75,6 @@ class Constraints:
     def dimension(self) -> int:
         return len(self._subspace.free)
 
-    @property
-    def has_inequalities(self) -> bool:
-        return bool(self._inequalities)
-
     def sampled(self, count: int = _SAMPLES) -> tuple[Affine, ...]:
         """The inequalities at points of their sets, as rows over c that are >= 0 given the equalities."""
         free, sizes = self._subspace.free, self._subspace.sizes

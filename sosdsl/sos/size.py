@@ -3,10 +3,14 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from sosdsl.algebra.layout import Layout
+from sosdsl.algebra.ring import ONE
 from sosdsl.clauses.conditions import Condition
 from sosdsl.clauses.lower import lower
 from sosdsl.errors import Error
+from sosdsl.solve.components import merged
 from sosdsl.solve.sizes import memory_needed
 from sosdsl.sos.degree import points_needed
 
@@ -17,11 +21,10 @@ def refuse_if_too_large(layout: Layout, degrees: Sequence[tuple[Condition, int]]
     """`degrees` pairs each inequality with the degree of its certificate."""
     if not degrees:
         return
-    parts = _parts([condition for condition, _ in degrees])
+    parts = _parts(layout.count, [condition for condition, _ in degrees])
     shapes = [(points_needed(c.space, degree), _blocks(c, degree)) for c, degree in degrees]
     needed = max(
-        memory_needed(len(unknowns), [shapes[i] for i in members], parts=len(parts))
-        for unknowns, members in parts
+        memory_needed(unknowns, [shapes[i] for i in members], parts=len(parts)) for unknowns, members in parts
     )
     if needed > MOST_BYTES:
         largest = max(range(len(shapes)), key=lambda place: shapes[place][0])
@@ -47,13 +50,11 @@ def _blocks(condition: Condition, degree: int) -> list[tuple[int, int]]:
     ]
 
 
-def _parts(conditions: list[Condition]) -> list[tuple[set[int], list[int]]]:
-    """The unknowns and the conditions of each part that shares no unknown with another."""
-    parts: list[tuple[set[int], list[int]]] = []
-    for place, condition in enumerate(conditions):
-        unknowns, members = {j for form in condition.poly.values() for j in form if j >= 0}, [place]
-        for part in [part for part in parts if not unknowns.isdisjoint(part[0])]:
-            parts.remove(part)
-            unknowns, members = unknowns | part[0], members + part[1]
-        parts.append((unknowns, members))
-    return parts
+def _parts(count: int, conditions: list[Condition]) -> list[tuple[int, list[int]]]:
+    """For each part that shares no unknown with another: how many unknowns it has, and its conditions."""
+    used = [{j for form in condition.poly.values() for j in form} - {ONE} for condition in conditions]
+    labels = merged(np.arange(count), (np.fromiter(unknowns, np.intp) for unknowns in used))
+    members: dict[int, list[int]] = {}
+    for place, unknowns in enumerate(used):
+        members.setdefault(labels[min(unknowns)] if unknowns else -1 - place, []).append(place)
+    return [(int((labels == label).sum()), places) for label, places in members.items()]
