@@ -43,16 +43,15 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
         # Runge-Kutta takes about twice the steps, each of 12 evaluations and 100 multiply-adds for a state.
         if cost < min(_LONGEST_TAYLOR_STEP, 2 * (12 * operations + 100 * n)):
             chosen, method, bulky = best, "Taylor", cost > _LONGEST_TAYLOR_STEP / 2
-    arguments, phases = find_switches(chosen.graph, sorted(_uses(chosen.graph, chosen.rates)))
+    paces = find_switches(dynamics.rates, dynamics.states)
     source = _tables(chosen.graph) + _function("rates", chosen.graph, chosen.rates, dynamics)
-    source += "\n\n" + _function("switches", chosen.graph, phases + arguments, dynamics)
+    source += "\n\n" + _function("switches", chosen.graph, list(map(chosen.node, paces)), dynamics)
     settings: dict[str, Any] = {
         "sizes": sizes,
         "proportional": tuple(
             i for i, x in enumerate(dynamics.states) if vanishes_with(dynamics.rates[i], x)
         ),
-        "paced": bool(arguments),
-        "phases": len(phases),
+        "paces": tuple(map(tuple, paces.values())),
         "operations": operations,
         "bulky": bulky,
         "rooted": any(node.operation == "root" for node in chosen.graph.nodes),

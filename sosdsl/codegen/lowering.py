@@ -32,9 +32,9 @@ class Lowering:
         self._has_logarithm = any(rate.has(sp.log) for rate in rates)
         if dense:
             self._tabulate(rates)
-        self.rates = [self._node(rate) for rate in rates]
+        self.rates = [self.node(rate) for rate in rates]
 
-    def _node(self, expression: sp.Expr) -> int:
+    def node(self, expression: sp.Expr) -> int:
         coefficient, monomial = self._product(expression)
         return self.graph.node("*", self.graph.number(coefficient), self.graph.monomial(monomial))
 
@@ -57,7 +57,7 @@ class Lowering:
         if expression.is_Pow:
             return self._power(*expression.args)
         if expression.func in _FUNCTIONS:
-            return _lone(graph.node(_FUNCTIONS[expression.func], self._node(expression.args[0])))
+            return _lone(graph.node(_FUNCTIONS[expression.func], self.node(expression.args[0])))
         raise Error(f"cannot simulate an equation that holds {expression}")
 
     def _terms(self, expression: sp.Expr) -> dict[Monomial, Any]:
@@ -84,13 +84,13 @@ class Lowering:
             coefficient, monomial = self._product(base)
             return coefficient ** int(power), tuple((node, k * int(power)) for node, k in monomial)
         if power.is_integer():
-            return _lone(graph.node("inverse", self._node(base)), -int(power))
+            return _lone(graph.node("inverse", self.node(base)), -int(power))
         if power < 0 and (2 * power).is_integer():
-            return _lone(graph.node("inverse", graph.node("sqrt", self._node(base))), -int(2 * power))
+            return _lone(graph.node("inverse", graph.node("sqrt", self.node(base))), -int(2 * power))
         if power < 0:
-            return _lone(graph.node("power", self._node(base), setting=(power,)))
+            return _lone(graph.node("power", self.node(base), setting=(power,)))
         self._note_range(base)
-        return _lone(graph.node("root", self._node(base), setting=(power, _ROOT_SLACK * self._size(base))))
+        return _lone(graph.node("root", self.node(base), setting=(power, _ROOT_SLACK * self._size(base))))
 
     def _size(self, expression: sp.Expr) -> float:
         """A typical magnitude, without cancellation."""

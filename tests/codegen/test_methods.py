@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import solve_ivp
-from scipy.special import i0e
+from scipy.special import beta, i0e
 
+from sosdsl.codegen.dynamics import Dynamics
+from sosdsl.codegen.runtime.runge_kutta import RungeKutta
 from sosdsl.codegen.runtime.stops import BlowUpWarning
 
 each_method = pytest.mark.parametrize("method", METHODS)
@@ -163,17 +165,42 @@ def test_random_fields_match_scipy(seed, method):
     assert_allclose(interpreted(dynamics(*rates), method).simulate(start, t), exact, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", METHODS[:2])
+def positive_part(value):
+    return (value + sp.sqrt(value**2)) / 2
+
+
+@pytest.mark.parametrize("method", [RungeKutta, None])
 @pytest.mark.parametrize(
     ("pulse", "area"),
     [
         (sp.exp(-((x - 50) ** 2)), np.sqrt(np.pi)),
         (sp.tanh(20 * (x - 30)) - sp.tanh(20 * (x - 35)), 10),
         (sp.exp(200 * (sp.cos(x / 5 + 3) - 1)), 30 * np.pi * i0e(200)),
+        (sp.exp(-3000 * sp.log((x + 1) / 51) ** 2), 51 * np.sqrt(np.pi / 3000) * np.exp(1 / 12000)),
+        (sp.exp(-((5000 / (x + 1) - 100) ** 2)) * 5000 / (x + 1) ** 2, np.sqrt(np.pi)),
+        (1 / (1 + (30 * (x - 50)) ** 4), np.pi / np.sqrt(2) / 30),
+        (1 / (1 + (3 * (x - 50)) ** 2) ** 6, 21 * np.pi / 256),
+        (sp.cos((x - 50) / 40) ** 200, 40 * beta(100.5, 0.5)),
+        (positive_part(1 - sp.sqrt((x - 50) ** 2)), 1),
+        (positive_part(1 - (x - 50) ** 2), 4 / 3),
+        (positive_part(sp.cos((x - 50) / 20) - np.cos(0.05)), 40 * (np.sin(0.05) - 0.05 * np.cos(0.05))),
     ],
 )
 def test_no_step_leaps_over_a_pulse(method, pulse, area):
     assert_allclose(interpreted(dynamics(1, pulse), method).simulate([0, 0], [0, 100])[1, 1], area, 1e-6)
+
+
+def test_a_pulse_of_many_states():
+    states = sp.symbols("s:9")
+    system = Dynamics(
+        states, (), (*[sp.S.One] * 8, sp.exp(-((sum(states[:8]) - 400) ** 2))), False, (1.0,) * 9
+    )
+    assert_allclose(interpreted(system).simulate([0] * 9, [0, 100])[1, 8], np.sqrt(np.pi) / 8, 1e-6)
+
+
+def test_steps_pass_a_pole_within_a_flat_term():
+    system = dynamics(1, sp.exp(-1 / x**2) * 2 / x**3)
+    assert_allclose(interpreted(system).simulate([-1, 0], [0, 3])[1, 1], np.exp(-1 / 4) - np.exp(-1), 1e-6)
 
 
 @pytest.mark.parametrize("method", METHODS[:2])

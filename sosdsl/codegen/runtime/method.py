@@ -29,7 +29,7 @@ class Method:
         self.rtol = rtol
         self.sign = sign
         # `clear_room` judges by present speeds, so steps start short and must not outgrow them.
-        self.boldness, self.most_growth = (0.01, 2.0) if system.paced else (1.0, 8.0)
+        self.boldness, self.most_growth = (0.01, 2.0) if system.paces else (1.0, 8.0)
         self.x, self.end, self.weight = m.vectors(3)
         self.u = m.vector(len(system.inputs))
         self.atol = m.vector(initial=1.0)
@@ -87,19 +87,19 @@ class Method:
         return chosen.size
 
     def clear_room(self, room: Number, slope: Memory) -> Number:
-        """`room`, or less if so long a step could leap over a pulse or a switch.
-
-        exp(g) and tanh(g) are flat where |g| is large, so g may change by half its size and a little more.
-        """
+        """`room`, or less if so long a step could leap over a pulse or a switch."""
         m, system = self.m, self.system
-        if system.paced:
-            x, u = m.items(self.x), m.items(self.u)
-            values = system.switches(m, x, u)
-            speeds = slopes_along(m, lambda tape, at: system.switches(tape, at, u), x, m.items(slope))
-            for k, (value, speed) in enumerate(zip(values, speeds, strict=True)):
-                reach = (0.5 if k < system.phases else 4.0 + 0.5 * abs(value)) / (abs(speed) + 1e-300)
-                room = m.where((reach > 0.0) & (reach < room), reach, room)
-        return room
+        if not system.paces:
+            return room
+        x, u = m.items(self.x), m.items(self.u)
+        values = system.switches(m, x, u)
+        speeds = slopes_along(m, lambda tape, at: system.switches(tape, at, u), x, m.items(slope))
+        clear = room
+        for (leeway, share), value, speed in zip(system.paces, values, speeds, strict=True):
+            clear = m.minimum((leeway + share * abs(value)) / (abs(speed) + 1e-300), clear)
+        # A pole or a kink would be neared for ever, so a step may always move the states by a hair.
+        hairs = m.total(lambda b: abs(slope[b]) / (1e-9 * self.sizes[b] + 1e-13 * abs(self.x[b])))
+        return m.minimum(m.maximum(1.0 / hairs, clear), room)
 
     def judge(self, size: Number, squared_error: Number, slope: Memory) -> Step:
         """Accepts an error within the tolerance, and aims the next step at a little less than that."""

@@ -29,9 +29,8 @@ class Roots:
 @dataclass(frozen=True)
 class System:
     rates: Callable[[Machine, list[Number], list[Number]], list[Number]]
-    switches: Callable[[Machine, list[Number], list[Number]], list[Number]]  # what exp and tanh are taken of
-    paced: bool  # whether there are any `switches`
-    phases: int  # so many of `switches` come first, and are the angles of waves within the others
+    switches: Callable[[Machine, list[Number], list[Number]], list[Number]]  # what pulses are made of
+    paces: tuple[tuple[float, float], ...]  # (a, b): in one step that switch g may change by a + b·|g|
     states: tuple[str, ...]
     inputs: tuple[str, ...]
     sizes: tuple[float, ...]  # the typical magnitude of each state

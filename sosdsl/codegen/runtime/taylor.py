@@ -31,7 +31,7 @@ class Taylor(Method):
         m, terms, order = self.m, self.terms, self.order
         self.weigh(self.x)
         self.unit = unit = self._expand(wish, room)
-        if self.system.paced:
+        if self.system.paces:
             room = self.clear_room(m.minimum(1.25 * unit, room), self.slope)
         # The step at which neither of the last two terms exceeds the tolerance.
         lower, upper = (
