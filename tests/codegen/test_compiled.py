@@ -164,7 +164,20 @@ def test_rhs_serves_scipy_and_numba(smooth):
     euler = numba.njit(lambda rhs, state: state + 0.5 * rhs(0.0, state, 1.0))
     assert_array_equal(euler(smooth.rhs, np.array([2.0, 0, 0, 0])), [4, 0, 0.5, 0])
     with pytest.raises(ValueError, match="each of the 4 states"):
-        smooth.rhs(0.0, np.zeros(3), 1.0)
+        euler(smooth.rhs, np.zeros(3))
+    rhs = smooth.rhs
+    assert_array_equal(numba.njit(lambda: rhs(0.0, (2.0, 0.0, 0.0, 0.0), 1.0))(), [4, 0, 1, 0])
+
+
+def test_rhs_takes_what_f_takes(smooth):
+    for point, push in (
+        ([2, 0, 0.5, 0], [1]),
+        ((2, 0, 0.5, 0), 1),
+        ({"x": 2, "y": 0, "z": 0.5, "w": 0}, 1.0),
+    ):
+        assert_array_equal(smooth.rhs(0, point, push), [4, 0.5, 1, 0])
+    with pytest.raises(ValueError, match="one point"):
+        smooth.rhs(0, np.zeros((4, 4)), 1.0)
 
 
 @pytest.mark.parametrize(

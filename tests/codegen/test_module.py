@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import os
+import runpy
 import subprocess
 import sys
 
@@ -94,6 +95,18 @@ for name, factor in (("one", 1), ("two", 2)):
     assert kernel.stats.cache_hits and not kernel.stats.cache_misses
 """
     run_beside(tmp_path, program)
+
+
+@pytest.mark.parametrize("private", ["cache._load_overload", "compiled.targetctx"])
+def test_it_outlives_numbas_private_names(tmp_path, private):
+    source = module_source(dynamics(-x), "")
+    assert private in source
+    save_module(path := tmp_path / "m.py", source.replace(private, f"{private}_as_it_was"))
+    for hits in (0, 1):
+        names = runpy.run_path(str(path))
+        assert names["f"]([2]) == -2
+        (kernel,) = names["_MODEL"].engine._compiled.values()
+        assert len(kernel.stats.cache_hits) == hits
 
 
 def test_it_needs_no_writable_folder_and_no_vector_extensions(tmp_path):

@@ -1,6 +1,7 @@
 """Compiling with Numba, and keeping the result on disk where that is safe."""
 
 import contextlib
+import functools
 import hashlib
 import inspect
 import types
@@ -8,8 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 
 def own_fingerprint() -> str:
@@ -23,25 +22,39 @@ def own_fingerprint() -> str:
     return hashlib.sha256(repr(contents(frame.f_back.f_code)).encode()).hexdigest()[:16]
 
 
-def cached(function: Callable[..., Any], name: str, *, on_disk: bool = True, **options: Any) -> Any:
+def cached(function: Callable[..., Any], name: str, *, on_disk: bool = True) -> Any:
     """`function` compiled. `name` must change with all that its code depends on: use a fingerprint."""
     # Numba's cache remembers a function's module and imports it again, but this file may be loaded under
     # any name. It also links cached code by the function's name, which two models must not share.
     function.__module__ = "numba"
     function.__name__ = function.__qualname__ = name
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    if on_disk:
-        with contextlib.suppress(RuntimeError):  # no folder is writable, or the source is in no file
-            compiled._cache = _Cache(function)
+    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        compiled = jit(cache=on_disk)
+    except RuntimeError:  # no folder is writable, or the source is in no file
+        return jit()
+    with contextlib.suppress(ImportError, AttributeError):
+        _tune_cache(compiled)
     return compiled
 
 
-class _Cache(FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Skips importing Numba's implementations of all of NumPy, which would double the start-up time."""
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+def _tune_cache(compiled: Any) -> None:
+    """Only this uses Numba's private names. Where a release has changed them, its cache is used as it is."""
+    from numba.core.runtime import rtsys
 
-    def save_overload(self, sig: Any, data: Any) -> None:
+    cache = compiled._cache
+    load, load_alone, save = cache.load_overload, cache._load_overload, cache.save_overload
+
+    def load_quickly(*arguments: Any) -> Any:
+        """Skips importing Numba's implementations of all of NumPy, which would double the start-up time."""
+        try:
+            rtsys.initialize(compiled.targetctx)
+            return load_alone(*arguments)
+        except (AttributeError, TypeError):
+            return load(*arguments)
+
+    def save_if_possible(*arguments: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk is no reason to fail
-            super().save_overload(sig, data)
+            save(*arguments)
+
+    cache.load_overload, cache.save_overload = load_quickly, save_if_possible

@@ -8,10 +8,11 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic
+from numba.extending import intrinsic, typeof_impl
 
+from sosdsl.codegen.runtime.arguments import InputError, as_inputs, as_points
 from sosdsl.codegen.runtime.caching import cached
 from sosdsl.codegen.runtime.machine import Compiler
 from sosdsl.codegen.runtime.memory import Array
@@ -21,7 +22,6 @@ from sosdsl.codegen.runtime.values import Value, lift
 
 _CONFIGURATION: Any = numba.config
 _FLAT = numba.types.Array(numba.float64, 1, "C")
-_BARE = {"no_cfunc_wrapper": True, "_nrt": False}  # kernels keep no arrays, so they need no reference counts
 _body: Any = None  # each compiled function gets its own, from `_around`
 
 
@@ -29,8 +29,30 @@ def register_width() -> int:
     """How many floats fit in a register of the CPU that Numba compiles for."""
     features = _CONFIGURATION.CPU_FEATURES
     if features is None:
-        features = get_host_cpu_features()
+        features = get_host_cpu_features().flatten()
     return next((width for name, width in (("+avx512f", 8), ("+avx", 4)) if name in features.split(",")), 2)
+
+
+class Rhs:
+    """rhs(t, x, u=None): the rates at one point, for SciPy's solve_ivp and for compiled code."""
+
+    def __init__(self, compiled: Any, system: System) -> None:
+        self.compiled, self._system = compiled, system
+
+    def __call__(self, t: float, x: Any, u: Any = None) -> np.ndarray:
+        x = as_points(x, "x", self._system)
+        if x.ndim != 1:
+            raise InputError(f"rhs takes one point, and x has shape {x.shape}; f takes many")
+        if not (u is None or isinstance(u, float) or (type(u) is np.ndarray and u.dtype == float)):
+            u = as_inputs(u, self._system, [()]).copy()
+        return self.compiled(0.0, x, u)
+
+    def __reduce__(self) -> str:
+        return "rhs"
+
+
+# To compiled code it is the Numba function itself.
+typeof_impl.register(Rhs)(lambda rhs, context: numba.typeof(rhs.compiled))
 
 
 class Native:
@@ -51,17 +73,16 @@ class Native:
         with self._lock:
             if label not in self._compiled:
                 function = self._around(lambda arrays: _body(arrays), algorithm, registers)
-                self._compiled[label] = cached(function, label, on_disk=self._on_disk, **_BARE)
+                self._compiled[label] = cached(function, label, on_disk=self._on_disk)
             # The entry point skips the dispatcher's check of types, which callers here have made.
             return self._compiled[label].compile((numba.types.UniTuple(_FLAT, arrays),))
 
-    def rhs(self) -> Any:
+    def rhs(self) -> Rhs:
         n, count = len(self.system.states), len(self.system.inputs)
         wrong_x = f"x must hold one number for each of the {n} states"
         wrong_u = f"u must hold one number for each of the {count} inputs"
 
         def rhs(t: float, x: Any, u: Any = None) -> Any:
-            """The rates at one point, for SciPy's solve_ivp and for compiled code."""
             if len(x) != n:
                 raise ValueError(wrong_x)
             point, inputs, out = np.empty(n), np.empty(count), np.empty(n)
@@ -79,7 +100,7 @@ class Native:
             return out
 
         function = self._around(rhs, functools.partial(rates_at, self.system), 0)
-        return cached(function, f"rhs_{self.system.fingerprint}", on_disk=self._on_disk)
+        return Rhs(cached(function, f"rhs_{self.system.fingerprint}", on_disk=self._on_disk), self.system)
 
     def _around(self, function: Any, algorithm: Callable[..., Number], registers: int) -> Any:
         """A copy of `function` in which `_body` is the algorithm. In a closure it would defeat the cache."""
