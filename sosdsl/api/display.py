@@ -64,10 +64,12 @@ def _measurements(fit: Fit) -> list[bytes]:
     return [np.nan_to_num(table).tobytes() for table in tables if table is not None]
 
 
-def ladder_of(fit: Fit, progress: Callable[[str], None], time_limit: float | None = None) -> list["Gallery"]:
+def ladder_of(
+    fit: Fit, progress: Callable[[str], None], solver: str | None = None, time_limit: float | None = None
+) -> list["Gallery"]:
     if not isinstance(fit, FieldFit):
         return []
     from sosdsl.report.ladder import climb, ladder_gallery
 
     fit.require_proof()
-    return [ladder_gallery(fit.result, climb(fit.result, progress, time_limit))]
+    return [ladder_gallery(fit.result, climb(fit.result, progress, solver, time_limit))]

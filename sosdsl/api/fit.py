@@ -176,16 +176,19 @@ class Fit(ABC):
         *,
         bootstrap: "Bootstrap | None" = None,
         ladder: bool = True,
+        solver: str | None = None,
         time_limit: float | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> None:
-        """Writes one page of HTML that needs nothing else. `time_limit` is for the ladder's refits."""
+        """Writes one page of HTML that needs nothing else. `solver` and `time_limit` are the ladder's."""
         from sosdsl.api.display import content_of, galleries_of, ladder_of
         from sosdsl.report.page import page
 
         guard_output(path, self.model)
         tell = progress or _silent
-        galleries = galleries_of(self, bootstrap) + (ladder_of(self, tell, time_limit) if ladder else [])
+        galleries = galleries_of(self, bootstrap) + (
+            ladder_of(self, tell, solver, time_limit) if ladder else []
+        )
         tell("drawing")
         write_whole(path, page(content_of(self, bootstrap), galleries))
 

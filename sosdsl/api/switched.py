@@ -8,6 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sosdsl.api.fit import Fit
 from sosdsl.api.model import Model, public
 from sosdsl.api.outputs import guard_output
@@ -265,11 +267,22 @@ def load_switched(file: Stored) -> SwitchedFit | Refuted:
     fewer = (
         stored.decode_refutation(model, body["fewer"], len(system.matrices) - 1) if "fewer" in body else None
     )
-    if file.data.runs and problem_of(model, file.data).count != len(modes):
-        raise ValueError("there is not one mode for each step")
+    if file.data.runs:  # then nothing that follows from them need be believed
+        modes = _best_modes(problem_of(model, file.data), system.matrices, modes)
     fit = SwitchedFit(model, file.data, system.matrices, modes, fewer)
-    fit.system, fit.errors = system, errors
+    fit.system = system
+    if not file.data.runs:
+        fit.errors = errors
     return fit
+
+
+def _best_modes(problem: Problem, matrices: Floats, saved: Indices) -> Indices:
+    """The saved modes only settle ties."""
+    if problem.count != len(saved):
+        raise ValueError("there is not one mode for each step")
+    with np.errstate(all="ignore"):
+        errors = problem.errors(matrices)
+    return np.where(errors[saved, np.arange(len(saved))] == errors.min(axis=0), saved, errors.argmin(axis=0))
 
 
 def _centre(model: Model, solver: str | None) -> Centre | None:

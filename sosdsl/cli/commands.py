@@ -111,6 +111,7 @@ def report(arguments: Namespace) -> int:
             arguments.output,
             bootstrap=refits,
             ladder=arguments.ladder,
+            solver=arguments.solver,
             time_limit=seconds_left(),
             progress=tell,
         )

@@ -11,14 +11,13 @@ from sosdsl.clauses.lower import lower
 from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
 from sosdsl.language.model import Model, Variable
+from sosdsl.learn.degrees import degrees_to_try
 from sosdsl.learn.problem import RateProblem, pose
 from sosdsl.report import outline
 from sosdsl.report.formula import Printer
 from sosdsl.report.terminal import Page, columns, joined
 from sosdsl.sos.presolve import Presolver
 from sosdsl.sos.subspace import Subspace
-
-_MOST_QUADRATIC_VARIABLES = 12  # with more, `degree auto` is checked at degree 1
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Checked:
     runs: int
     fitted_to: str | None
     unknowns: int
-    auto_degree: int | None  # the degree at which the sizes were counted, if the fit will choose it
+    auto_degree: int | None  # where `degree auto` begins, and the sizes were counted
     equalities: int
     inequalities: int
     certificate_degree: int
@@ -43,8 +42,9 @@ class Checked:
 def check(model: Model, data: Data) -> Checked:
     has_unknowns = bool(model.polys or model.params)
     problem = pose(model, data) if data.runs and has_unknowns else None
-    degree = 2 if len(model.variables) <= _MOST_QUADRATIC_VARIABLES else 1
-    layout = Layout(model, problem.scaling if problem else choose_scaling(model), degree)
+    scaling = problem.scaling if problem else choose_scaling(model)
+    degree = degrees_to_try(model, scaling)[0]
+    layout = Layout(model, scaling, degree)
     expand_field(layout)
     lowered = lower(layout)
     inequalities = {k: c for k, c in enumerate(lowered.conditions) if c.sign == "nonnegative"}
@@ -115,7 +115,7 @@ def _sizes(data: Data, checked: Checked) -> list[str]:
         "rates": ", to be fitted by their rates",
         "trajectories": ", to be fitted as trajectories",
     }
-    auto = f" at degree {checked.auto_degree}; the fit will choose the degree" if checked.auto_degree else ""
+    auto = f" at degree {checked.auto_degree}, where `degree auto` begins" if checked.auto_degree else ""
     conditions = [
         outline.count(checked.equalities, "identity", "identities"),
         outline.count(checked.inequalities, "inequality", "inequalities"),

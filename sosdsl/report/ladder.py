@@ -17,6 +17,7 @@ from sosdsl.report.outline import families
 from sosdsl.report.panels import COLOURS, GREY, Canvas, Gallery, Panel
 from sosdsl.report.portrait import draw_data, draw_field
 from sosdsl.report.section import Section
+from sosdsl.solve.solver import check_solver_name
 
 _MOST_RUNGS = 7  # besides the one with no clauses
 _SECONDS = 60.0  # for all the refits together, unless a time limit is given
@@ -29,17 +30,21 @@ class Rung:
     failure: str = ""
 
 
-def climb(result: Result, progress: Callable[[str], None], time_limit: float | None = None) -> list[Rung]:
+def climb(
+    result: Result,
+    progress: Callable[[str], None],
+    solver: str | None = None,
+    time_limit: float | None = None,
+) -> list[Rung]:
     """Refits with the clauses of the first few lines. Many lines are added several at a time."""
     model, lines = result.model, families(result.model)
     if not (lines and result.data.runs and result.estimate.misfit and result.layout.count):
         return []
     firsts = [0, *(lines[len(lines) * k // _MOST_RUNGS][0] for k in range(_MOST_RUNGS)), len(model.clauses)]
-    counts, deadline, rungs = (
-        sorted(set(firsts)),
-        Deadline(_SECONDS if time_limit is None else time_limit),
-        [],
-    )
+    counts, rungs = sorted(set(firsts)), []
+    deadline = Deadline(_SECONDS if time_limit is None else time_limit)
+    if solver is not None:
+        check_solver_name(solver)
     for before, count in zip([0, *counts], counts, strict=False):
         progress(f"refitting with {count} of {len(model.clauses)} clauses")
         names = list(dict.fromkeys(clause.name for clause in model.clauses[before:count]))
@@ -48,7 +53,8 @@ def climb(result: Result, progress: Callable[[str], None], time_limit: float | N
         try:
             lesser = replace(model, clauses=model.clauses[:count])
             is_last = count == len(model.clauses)
-            rungs.append(Rung(added, result if is_last else learn(lesser, result.data, deadline=deadline)))
+            refit = result if is_last else learn(lesser, result.data, solver=solver, deadline=deadline)
+            rungs.append(Rung(added, refit))
         except Error as error:
             rungs.append(Rung(added, None, error.message if deadline.remaining > 0 else "time ran out"))
     return rungs

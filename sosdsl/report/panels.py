@@ -22,6 +22,7 @@ MOST_STATES = 8
 
 _WIDTH, _HEIGHT = 4.3, 3.6  # inches
 _MOST_MARKS = 1500
+_LARGEST = 1e300
 _STYLE: Any = {
     "font.size": 9.5,
     "axes.titlesize": 10,
@@ -62,6 +63,11 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def drawable(values: Floats) -> Floats:
+    """NaN in place of what is so large that Matplotlib's arithmetic on the axes would overflow."""
+    return np.where(abs(values) < _LARGEST, values, np.nan)
+
+
 def dots(axes: Axes, x: Floats, y: Floats, shade: str, crowd: int = 0, **style: Any) -> None:
     """Marks shrink as their number, or the `crowd` that they are part of, grows. Too many are thinned."""
     crowd = max(crowd, len(x))
@@ -69,7 +75,7 @@ def dots(axes: Axes, x: Floats, y: Floats, shade: str, crowd: int = 0, **style: 
         kept = np.random.default_rng(0).random(len(x)) < _MOST_MARKS / crowd
         x, y = x[kept], y[kept]
     size = 4.2 if crowd <= 100 else 2.8 if crowd <= 500 else 1.8
-    axes.plot(x, y, "o", color=shade, markersize=size, markeredgewidth=0, **style)
+    axes.plot(drawable(x), drawable(y), "o", color=shade, markersize=size, markeredgewidth=0, **style)
 
 
 def legend_below(canvas: Canvas, axes: Axes) -> None:

@@ -12,7 +12,7 @@ from sosdsl.arrays import Floats
 from sosdsl.codegen.simulator import Simulator
 from sosdsl.fit.result import Result
 from sosdsl.language.model import Invariant, Region
-from sosdsl.report.panels import GREY, INK, Canvas, Gallery, Panel, colour, dots, legend_below
+from sosdsl.report.panels import GREY, INK, Canvas, Gallery, Panel, colour, dots, drawable, legend_below
 from sosdsl.report.section import Section
 from sosdsl.report.series import keep_in_view
 from sosdsl.report.tracks import MOST_RUNS, Track
@@ -67,7 +67,7 @@ def draw_data(axes: Axes, section: Section, result: Result, shade: str | None = 
         elif section.model.discrete:
             dots(axes, across[:-1], across[1:], shade or colour(number), crowd, zorder=4)
         else:
-            seen = across[:: 1 + crowd // 500]
+            seen = drawable(across[:: 1 + crowd // 500])
             rug = axes.get_xaxis_transform()
             axes.plot(seen, np.full(len(seen), 0.02), "|", color=shade or colour(number), transform=rug)
 
@@ -91,7 +91,7 @@ def _draw_line(axes: Axes, section: Section, simulator: Simulator) -> None:
     points, (name,) = section.grid(2 * _FINE_GRID), section.names
     base = points[:, 0] * section.model.discrete  # where nothing moves
     inside = section.depth(section.domain, points) >= 0
-    motion = np.where(inside, section.motion(simulator, points)[:, 0], np.nan)
+    motion = np.where(inside, drawable(section.motion(simulator, points)[:, 0]), np.nan)
     axes.plot(points[:, 0], base, color=GREY, linewidth=0.8)
     axes.plot(points[:, 0], base + motion, color=INK, linewidth=1.5)
     if not section.model.discrete:

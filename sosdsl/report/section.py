@@ -12,6 +12,7 @@ from sosdsl.arrays import Floats
 from sosdsl.codegen.simulator import Simulator
 from sosdsl.fit.result import Result
 from sosdsl.language.model import Model, Region
+from sosdsl.report.panels import drawable
 
 _MARGIN = 0.15  # of the working range, on a side that has no bound
 _NEWTON_STARTS, _NEWTON_STEPS = 144, 25
@@ -31,7 +32,10 @@ class Section:
 
     @classmethod
     def of(cls, result: Result) -> "Section":
-        """Along the first states that the domain leaves free, with the rest at the data's median."""
+        """Along the first states that the domain leaves free, with the rest at the data's median.
+
+        It shows no state if their range is too wide to draw.
+        """
         model, scaling = result.model, result.layout.scaling
         domain = simplify_set(tuple((x.symbol, (x.low, x.high)) for x in model.variables), model.domain)
         assert domain is not None
@@ -47,6 +51,8 @@ class Section:
         ).reshape(-1, 2)
         margin = _MARGIN * (high - low)
         low, high = np.where(np.isfinite(bounds), bounds, np.column_stack([low - margin, high + margin])).T
+        if np.isnan(drawable(np.array([low, high]))).any():
+            return cls(model, (), low[:0], high[:0], {}, domain.solved)
         columns = [np.hstack([run.states, run.inputs]) for run in result.data.runs]
         table = np.vstack([*columns, np.full(len(model.variables), np.nan)])
         held = {}

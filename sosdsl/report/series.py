@@ -19,6 +19,7 @@ from sosdsl.report.panels import (
     Panel,
     colour,
     dots,
+    drawable,
     legend_below,
 )
 from sosdsl.report.tracks import MOST_BANDS, MOST_ROWS, MOST_RUNS, Track
@@ -111,7 +112,7 @@ def _draw_state(result: Result, tracks: Sequence[Track], index: int, canvas: Can
 
 def keep_in_view(axes: Axes, values: Floats, side: str = "y") -> None:
     """A curve that blows up must not flatten the data."""
-    values = values[np.isfinite(values)]
+    values = values[np.isfinite(drawable(values))]
     if len(values) and (room := _ROOM * np.ptp(values)):
         low, high = axes.get_ylim() if side == "y" else axes.get_xlim()
         axes.set(**{f"{side}lim": (max(low, values.min() - room), min(high, values.max() + room))})
@@ -120,7 +121,8 @@ def keep_in_view(axes: Axes, values: Floats, side: str = "y") -> None:
 def _draw_input(result: Result, tracks: Sequence[Track], index: int, canvas: Canvas) -> None:
     axes = canvas.subplots()
     for number, track in enumerate(tracks):
-        axes.step(track.times, track.run.inputs[:, index], where="post", color=colour(number), linewidth=1.2)
+        inputs = drawable(track.run.inputs[:, index])
+        axes.step(track.times, inputs, where="post", color=colour(number), linewidth=1.2)
     axes.set_ylabel(f"{result.model.inputs[index].name} (input)")
     _label_time(axes, result)
 

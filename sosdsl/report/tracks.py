@@ -12,6 +12,7 @@ from sosdsl.data.runs import Run
 from sosdsl.fit.result import Result
 from sosdsl.learn.tracks import steps_of
 from sosdsl.report.bands import Band, band_of
+from sosdsl.report.panels import drawable
 
 MOST_RUNS = 20
 MOST_ROWS = 2000
@@ -81,7 +82,7 @@ def _start(result: Result, index: int) -> Floats:
 
 def _simulated(simulator: Simulator, run: Run, start: Floats, times: Floats) -> Floats:
     inputs = run.inputs[np.searchsorted(np.asarray(run.times), times, side="right") - 1]
-    return simulator.run(start, times, inputs if inputs.shape[1] else None, _RTOL)[0]
+    return drawable(simulator.run(start, times, inputs if inputs.shape[1] else None, _RTOL)[0])
 
 
 def _lost_rows(result: Result, run: Run, fitted: Floats) -> np.ndarray:

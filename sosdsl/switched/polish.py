@@ -20,6 +20,7 @@ _ENOUGH_FOR_SHAPE = 200  # fewer steps say too little about the noise to separat
 _SIGNIFICANT = 3.0  # in standard errors, of the sign that one mode covers two
 _HOPELESS = 20.0  # a split that is this far behind in log-likelihood after a few sweeps is dropped
 _CONFUSED = 0.55  # two equal modes are each half sure of their steps
+_PAIRED = 0.75  # two modes that have exchanged rows are no surer than this
 _DISTINCT = 0.9  # a mode that is less sure of its steps overlaps another
 
 
@@ -121,29 +122,38 @@ def _separate(part: Problem, plain: Sweep, deadline: Deadline) -> Sweep:
     """
     best = _sharpen(part, plain, deadline)
     for _ in range(len(plain.certainty) - 1):
-        if deadline.remaining <= 0 or (split := _split(part, plain)) is None:
+        for split in _splits(part, plain) if deadline.remaining > 0 else ():
+            if (tried := converge(part, split, 4, deadline)).likelihood < plain.likelihood - _HOPELESS:
+                continue
+            tried = converge(part, tried.mixture, _SWEEPS, deadline)
+            if _merit(part, sharp := _sharpen(part, tried, deadline)) > _merit(part, best):
+                plain, best = tried, sharp
+                break
+        else:
             break
-        if (tried := converge(part, split, 4, deadline)).likelihood < plain.likelihood - _HOPELESS:
-            break
-        plain = converge(part, tried.mixture, _SWEEPS, deadline)
-        if not (tried := _sharpen(part, plain, deadline)).likelihood > best.likelihood:
-            break
-        best = tried
     return _flatten(part, best, deadline)
 
 
-def _split(part: Problem, best: Sweep) -> Mixture | None:
-    """Moves the least certain mode beside the one whose residuals vary with x the most, if any clearly do."""
+def _merit(part: Problem, sweep: Sweep) -> float:
+    """Where the likelihood cannot say which mode is two, a prior on the shares says the most used."""
+    return sweep.likelihood + np.log(part.count) * np.log(sweep.mixture.shares).sum()
+
+
+def _splits(part: Problem, best: Sweep) -> list[Mixture]:
+    """The least certain mode, moved beside the one whose residuals vary with x the most, if any clearly do.
+
+    If it only repeats another, it is also tried beside the most used.
+    """
     mixture, spare = best.mixture, int(best.certainty.argmin())
     all_x, scaled = _standardised(part, mixture)
     misfits, confused = np.square(scaled).sum(axis=1), best.certainty[spare] < _CONFUSED
-    if confused:  # it may be one of a pair that is split the wrong way
+    if best.certainty[spare] < _PAIRED:  # it may be one of a pair that is split the wrong way
         misfits[spare] = np.inf
     owners = misfits.argmin(axis=0)
     states, columns = mixture.matrices.shape[1:]
     if states * columns > _MOST_SPLIT_ENTRIES:
-        return None
-    strongest, split = 0.0 if confused else _SIGNIFICANT, None
+        return []
+    strengths, splits = {}, {}
     for mode in range(len(scaled)):
         own = np.flatnonzero(owners == mode)
         if mode == spare or len(own) < 4 * columns:
@@ -156,11 +166,15 @@ def _split(part: Problem, best: Sweep) -> Mixture | None:
         excess = scores @ scores.T - np.kron(residuals @ residuals.T / len(own), x @ x.T)
         values, vectors = np.linalg.eigh(excess / np.sqrt(len(own)))
         strength = values[-1] / np.square(residuals).mean()
-        if strength > strongest:
+        if strength > (0.0 if confused else _SIGNIFICANT):
             size = np.sqrt(values[-1] / np.sqrt(len(own)) / 2)
             apart = size * mixture.levels[:, None] * vectors[:, -1].reshape(states, columns) @ whitener
             matrices, shares = mixture.matrices.copy(), mixture.shares.copy()
             matrices[[mode, spare]] = matrices[mode] + apart, matrices[mode] - apart
             shares[[mode, spare]] = shares[mode] / 2
-            strongest, split = strength, replace(mixture, matrices=matrices, shares=shares / shares.sum())
-    return split
+            strengths[mode] = strength
+            splits[mode] = replace(mixture, matrices=matrices, shares=shares / shares.sum())
+    chosen = sorted(splits, key=strengths.__getitem__)[-1:]
+    if confused and (usual := int(np.bincount(owners).argmax())) in splits and usual not in chosen:
+        chosen.append(usual)
+    return [splits[mode] for mode in chosen]

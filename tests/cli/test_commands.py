@@ -230,3 +230,9 @@ def test_control_characters_do_not_reach_the_terminal(run):
     assert "\x1b" not in run("check m.dyn", "state x x # \x1b[2J \x1b[8m", 2).err
     Path("\x1b[31m.dyn").write_text(TURN)
     assert "\x1b" not in run("check \x1b[31m.dyn").out
+
+
+def test_check_sizes_degree_auto_where_the_fit_begins(run):
+    Path("auto.dyn").write_text("state x, y in [0, 1]")
+    checked = json.loads(run("check auto.dyn --json").out)
+    assert (checked["auto_degree"], checked["unknowns"]) == (5, 2 * 21)

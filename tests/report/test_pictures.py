@@ -1,4 +1,5 @@
 import base64
+import json
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -9,6 +10,7 @@ import pytest
 
 import sosdsl
 from sosdsl.codegen.simulator import Simulator
+from sosdsl.report import ladder
 from sosdsl.report.ladder import climb
 from sosdsl.report.section import Section
 from sosdsl.report.tracks import trace
@@ -133,3 +135,30 @@ def test_a_control_character_in_a_run_s_name_does_not_break_a_picture(tmp_path):
     sosdsl.parse("state x\nparam k\nx' = -k*x").fit(table).report(tmp_path / "page.html")
     pictures = re.findall(r'base64,([^"]+)', (tmp_path / "page.html").read_text(encoding="utf-8"))
     assert any("a?" in "".join(ElementTree.fromstring(base64.b64decode(svg)).itertext()) for svg in pictures)
+
+
+@pytest.mark.parametrize("number", ["1e308", "-1e308"])
+def test_a_saved_start_that_is_too_large_to_draw_is_left_out(tmp_path, number):
+    model = sosdsl.parse("state x\nparam k\nx' = -k*x")
+    model.fit({"t": T, "x": np.exp(-T)}).save(path := tmp_path / "fit.json")
+    document = json.loads(path.read_text())
+    document["body"]["estimate"]["initial"][0]["x"] = number
+    path.write_text(json.dumps(document))
+    sosdsl.load_fit(path).report(tmp_path / "page.html")
+    text = Page((tmp_path / "page.html").read_text()).text
+    assert "Trajectories" in text and "State space" not in text
+
+
+def test_a_field_that_nears_the_largest_float_is_drawn(tmp_path):
+    sosdsl.parse("state x in [0, 709.7]\nx' = exp(x)").fit().report(tmp_path / "page.html")
+    assert "State space" in Page((tmp_path / "page.html").read_text()).text
+
+
+def test_the_ladder_is_fitted_by_the_given_solver(tmp_path, monkeypatch):
+    fit = sosdsl.parse("state x in [0, 1]\ndegree 2\nx' <= 0").fit({"x": T / 2, "x'": -T})
+    solvers = []
+    monkeypatch.setattr(ladder, "learn", lambda *_, solver, deadline: solvers.append(solver) or fit.result)
+    fit.report(tmp_path / "page.html", solver="cvxopt")
+    assert solvers == ["cvxopt"]
+    with pytest.raises(sosdsl.Error, match="unknown"):
+        fit.report(tmp_path / "page.html", solver="none")

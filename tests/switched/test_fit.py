@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 
 import sosdsl
 from models.switched.make_data import FOLDER, as_columns
@@ -280,3 +281,21 @@ def test_letters_are_recognised_by_likelihood():
     for letter in LETTERS:
         strokes = as_columns(letter_runs(letter, 3, seed=7), "xy")
         assert max(fits, key=lambda name: fits[name].log_likelihood(strokes)) == letter
+
+
+@pytest.mark.parametrize(("steps", "seed"), [(1000, 20), (1000, 381), (10_000, 106)])
+def test_modes_that_are_closer_than_the_noise_get_a_matrix_each(steps, seed):
+    planted = plant(2, 4, steps, seed, rotating=True)
+    fit = model("modes: 4, bound: 10", "x[1..2]").fit(as_columns(planted.runs, NAMES[:2]))
+    distances = np.abs(fit.matrices[:, None] - planted.matrices).max(axis=(2, 3))
+    assert distances[linear_sum_assignment(distances)].max() < 0.02
+
+
+def test_saved_modes_and_errors_are_not_believed(fit, tmp_path):
+    def flatter(document):
+        document["body"]["modes"] = [" ".join("0" * len(fit.modes))]
+        document["body"]["errors"]["prediction"] = "0.0"
+
+    fit.save(tmp_path / "fit.json")
+    opened = sosdsl.load_fit(edited(tmp_path / "fit.json", flatter))
+    assert (opened.modes == fit.modes).all() and opened.errors == fit.errors
