@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import overload
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from sosdsl.api.field import FieldFit
 from sosdsl.arrays import Floats
 from sosdsl.certify.proof import Proof
+from sosdsl.codegen.ensemble import Ensemble
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Undecided
 from sosdsl.fit.estimate import Estimate
@@ -24,6 +26,7 @@ MOST_REFITS = 100_000
 # A refit may reuse what earlier ones of its batch found. So batches are fixed, whoever runs them.
 _BATCH = 20
 _ATTEMPTS = 5
+_RTOL = 1e-6
 _MOST_REDRAWN = 0.2  # beyond this share, the refits that succeed are no fair sample
 
 
@@ -59,11 +62,16 @@ class Bootstrap(Sequence[FieldFit]):
 
         For `x0=None` each refit begins at its own fitted start of the first run.
         """
-        if x0 is None and not self[0].initial:
+        if x0 is not None:
+            return self._ensemble.run(x0, t, u, _RTOL)
+        if not self[0].initial:
             raise Error("a fit to rates has no fitted start, so give x0")
-        return np.array(
-            [fit.run([*fit.initial[0].values()] if x0 is None else x0, t, u, 1e-6)[0] for fit in self]
-        )
+        starts = [[fit.initial[0][name] for name in fit.states] for fit in self]
+        return self._ensemble.run(starts, t, u, _RTOL, own_starts=True)
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble([fit.result.dynamics for fit in self])
 
     def band(
         self, x0: ArrayLike | None, t: ArrayLike, u: ArrayLike | None = None, level: float = LEVEL

@@ -1,9 +1,8 @@
 """Fitting a switched model, and the two things that can come of it: a fit, or a refutation."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,8 @@ from sosdsl.api.model import Model, public
 from sosdsl.api.outputs import guard_output
 from sosdsl.arrays import Floats, Indices
 from sosdsl.certify.verdict import Verification
-from sosdsl.codegen.runtime.arguments import InputError
 from sosdsl.codegen.runtime.stops import Stop
+from sosdsl.codegen.simulator import input_errors
 from sosdsl.data.read import read_data
 from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
@@ -187,13 +186,9 @@ class SwitchedFit(Fit):
     def __repr__(self) -> str:
         return f"<SwitchedFit of {self.model.file}: {claims.count_modes(len(self.matrices))}>"
 
-    @contextlib.contextmanager
-    def _in_use(self) -> Iterator[None]:
+    def _in_use(self) -> AbstractContextManager[None]:
         self.require_proof()
-        try:
-            yield
-        except InputError as error:
-            raise Error(str(error)) from None
+        return input_errors()
 
     def _problem(self, data: Any) -> Problem:
         if data is None and not self.data.runs:

@@ -1,7 +1,8 @@
 """Simulating in this process, with a compiler only for jobs that repay it."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sosdsl.arrays import Floats
@@ -19,6 +20,15 @@ from sosdsl.codegen.runtime.taylor import Taylor
 from sosdsl.errors import Error
 
 _METHODS = {method.__name__: method for method in (Iteration, RungeKutta, Taylor)}
+
+
+@contextlib.contextmanager
+def input_errors() -> Iterator[None]:
+    """The runtime cannot raise sosdsl's errors, as modules stand alone."""
+    try:
+        yield
+    except InputError as error:
+        raise Error(str(error)) from None
 
 
 class Simulator:
@@ -49,14 +59,10 @@ class Simulator:
         return self._call(Model.run, x0, t, u, rtol, atol)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            try:
+        with input_errors():
+            with contextlib.suppress(TooSlow):
                 return function(self._interpreted, *arguments)
-            except TooSlow:
-                pass
             return function(self._compiled, *arguments)
-        except InputError as error:
-            raise Error(str(error)) from None
 
     @functools.cached_property
     def _interpreted(self) -> Model:

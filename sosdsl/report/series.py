@@ -102,7 +102,9 @@ def _draw_state(result: Result, tracks: Sequence[Track], index: int, canvas: Can
             dots(below, track.times, values - track.fitted[:, index], shade, len(measured))
         if track.band:
             reach = 1e3 * np.nanmax(abs(track.curve[:, index]))
-            low, high = (end[:, index].clip(-reach, reach) for end in (track.band.low, track.band.high))
+            low, high = (
+                drawable(end[:, index].clip(-reach, reach)) for end in (track.band.low, track.band.high)
+            )
             above.fill_between(track.dense, low, high, color=shade, alpha=0.2, linewidth=0)
     keep_in_view(above, measured if is_seen else np.concatenate([track.fitted[:, index] for track in tracks]))
     above.set_ylabel(state.name + " (not measured)" * (not is_seen))

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from sosdsl.arrays import Floats
+from sosdsl.codegen.ensemble import Ensemble
 from sosdsl.codegen.simulator import Simulator
 from sosdsl.data.runs import Run
 from sosdsl.fit.result import Result
@@ -42,19 +43,22 @@ def trace(result: Result, simulator: Simulator, refits: Sequence[Result] = ()) -
     """Of the first runs that have times and a start."""
     runs, is_map = result.data.runs, result.model.discrete
     clocks = steps_of(runs) if is_map else [run.times for run in runs]
-    others = [(refit, Simulator(refit.dynamics)) for refit in refits]
+    ensemble = Ensemble([refit.dynamics for refit in refits]) if refits else None
     tracks: list[Track] = []
     for index, (whole, times) in enumerate(zip(runs[:MOST_RUNS], clocks, strict=False)):
         is_scatter = whole.times is None and whole.rates is not None
         if times is None or is_scatter or len(times) < 2 or not np.isfinite(_start(result, index)).all():
             continue
         run = Run(whole.name, times[:MOST_ROWS], whole.states[:MOST_ROWS], whole.inputs[:MOST_ROWS], None)
-        tracks.append(_track(result, simulator, index, run, others if len(tracks) < MOST_BANDS else []))
+        starts = np.array([_start(refit, index) for refit in refits])
+        tracks.append(
+            _track(result, simulator, index, run, ensemble if len(tracks) < MOST_BANDS else None, starts)
+        )
     return tracks
 
 
 def _track(
-    result: Result, simulator: Simulator, index: int, run: Run, refits: Sequence[tuple[Result, Simulator]]
+    result: Result, simulator: Simulator, index: int, run: Run, refits: Ensemble | None, starts: Floats
 ) -> Track:
     times = np.asarray(run.times)
     end = times[-1] + _BEYOND * np.ptp(times) * (bool(refits) and not result.model.inputs)
@@ -64,8 +68,8 @@ def _track(
     fitted = curve[np.searchsorted(dense, times)]
     lost = _lost_rows(result, run, fitted)
     if lost.mean() <= _MOST_LOST:
-        draws = [_simulated(other, run, _start(refit, index), dense) for refit, other in refits]
-        return Track(run, times, dense, curve, fitted, False, band_of(np.array(draws)) if draws else None)
+        draws = refits.run(starts, dense, _held(run, dense), _RTOL, own_starts=True) if refits else None
+        return Track(run, times, dense, curve, fitted, False, None if draws is None else band_of(draws))
     length = 1 + int(lost.argmax())
     while length and lost.mean() > _FEW_LOST:
         length //= 3
@@ -81,8 +85,11 @@ def _start(result: Result, index: int) -> Floats:
 
 
 def _simulated(simulator: Simulator, run: Run, start: Floats, times: Floats) -> Floats:
-    inputs = run.inputs[np.searchsorted(np.asarray(run.times), times, side="right") - 1]
-    return drawable(simulator.run(start, times, inputs if inputs.shape[1] else None, _RTOL)[0])
+    return drawable(simulator.run(start, times, _held(run, times), _RTOL)[0])
+
+
+def _held(run: Run, times: Floats) -> Floats:
+    return run.inputs[np.searchsorted(np.asarray(run.times), times, side="right") - 1]
 
 
 def _lost_rows(result: Result, run: Run, fitted: Floats) -> np.ndarray:
