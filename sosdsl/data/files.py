@@ -1,16 +1,17 @@
 """Finding the table in a text file or a workbook. Its header is the row that names the model's columns."""
 
 import csv
+import re
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from sosdsl.data.columns import RUN, Roles, listed
+from sosdsl.data import bulk
+from sosdsl.data.columns import Roles, listed
 from sosdsl.data.header import Row, best_header, is_comment, is_units, no_header, uncommented
-from sosdsl.data.sheet import Cells, Sheet, as_cell
+from sosdsl.data.sheet import Sheet, as_cell
 from sosdsl.errors import Error
 from sosdsl.language.limits import require
 
@@ -19,7 +20,7 @@ WORKBOOK_CELLS = 20_000_000
 TITLE_ROWS = 200  # the header is among the first so many
 
 _USUAL_TITLE_ROWS = 5
-_NOT_PLAIN = ('"', "#", "%", "//")  # quotes and comments
+_LINE = re.compile(r".*\n|.+")
 _SEPARATORS = (",", ";", "\t", "|", " ")  # the first wins a tie
 
 
@@ -41,9 +42,8 @@ def from_file(path: Path, name: str, roles: Roles) -> Sheet:
 
 
 def _from_text(text: str, name: str, roles: Roles) -> Sheet:
-    lines = text.split("\n")
-    top = lines[:TITLE_ROWS]
-    for searched in (top[:_USUAL_TITLE_ROWS], top):
+    top = [line[0].removesuffix("\n") for line in islice(_LINE.finditer(text), TITLE_ROWS + 1)]
+    for searched in (top[:_USUAL_TITLE_ROWS], top[:TITLE_ROWS]):
         tops = {each: list(_split(searched, each, name, strict=False)) for each in _SEPARATORS}
         best = {each: best_header(rows, roles) for each, rows in tops.items()}
         separator = max(_SEPARATORS, key=lambda each: best[each][0])
@@ -54,29 +54,20 @@ def _from_text(text: str, name: str, roles: Roles) -> Sheet:
         raise no_header(name, roles, top)
     line, headers = tops[separator][position]
     headers = uncommented(headers, lone_mark=separator == " ")
-    body = lines[line : len(lines) - (not lines[-1])]
-    if separator != "," and body and body[0].startswith('"1"'):  # R's write.table leaves row names unheaded
-        first = next(_split(body, separator, name, strict=True, skipped=line))[1]
+    if separator != "," and top[line:] and top[line].startswith('"1"'):  # R leaves row names unheaded
+        first = next(_split(top[line:], separator, name, strict=True, skipped=line))[1]
         headers = [""] * (len(first) == len(headers) + 1 and bool(first[-1])) + headers
-    if columns := _plain_columns(body, headers, separator, roles):
-        return Sheet(name, headers, columns.__getitem__, range(line + 1, line + 1 + len(body)), separator)
-    return _sheet(name, headers, _split(body, separator, name, strict=True, skipped=line), separator)
-
-
-def _plain_columns(body: list[str], headers: list[str], separator: str, roles: Roles) -> list[Cells] | None:
-    """The columns of full rows of plain numbers and labels, which NumPy reads in one pass."""
-    if separator == ";" or not body or not headers[-1].strip():
-        return None
-    numeric = {k for key, k in roles.named_by(headers).items() if key != RUN}
-    kinds = [(str(k), float if k in numeric else object) for k in range(len(headers))]
-    try:
-        with warnings.catch_warnings(action="error"):
-            table = np.loadtxt(body, kinds, None, None if separator == " " else separator, ndmin=1)
-    except (ValueError, UserWarning):
-        return None
-    columns = [table[key] if kind is float else table[key].tolist() for key, kind in kinds]
-    labels = "".join("".join(column) for column in columns if isinstance(column, list))
-    return columns if len(table) == len(body) and not any(mark in labels for mark in _NOT_PLAIN) else None
+    for below, cells in _split(top[line:], separator, name, strict=False, skipped=line):
+        if "".join(cells).strip() and not is_comment(cells, 0) and not is_units(cells):
+            break
+        line = below
+    body = text[sum(map(len, top[:line])) + line :].rstrip("\n")
+    if len(body) >= bulk.LEAST_CHARACTERS and (columns := bulk.bulk_columns(body, headers, separator, roles)):
+        rows = range(line + 1, line + 1 + len(columns[0]))
+        return Sheet(name, headers, columns.__getitem__, rows, separator)
+    return _sheet(
+        name, headers, _split(body.split("\n"), separator, name, strict=True, skipped=line), separator
+    )
 
 
 def _split(lines: Iterable[str], separator: str, name: str, strict: bool, skipped: int = 0) -> Iterator[Row]:

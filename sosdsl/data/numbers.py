@@ -7,7 +7,7 @@ import numpy as np
 from sosdsl.arrays import Floats
 from sosdsl.data.sheet import Cells, Sheet, Stored
 
-_MISSING = {
+MISSING = {
     "",
     "na",
     "n/a",
@@ -40,7 +40,7 @@ _PLAIN = {
 
 
 def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING
+    return cell.strip().lower() in MISSING
 
 
 def is_number(cell: str) -> bool:

@@ -57,7 +57,10 @@ def read_dates(sheet: Sheet, column: int, cells: Cells) -> Dated | None:
             return read_dates(sheet, column, [f"{number:.15g}" for number in cells])
         moments = cells.astype(np.promote_types(cells.dtype, "datetime64[s]"))
         first = np.nanmin(moments) if not np.isnat(moments).all() else moments[0]
-        return Dated((moments - first) / np.timedelta64(1, "D"), f"days since {first}")
+        return Dated(
+            (moments - first) / np.timedelta64(1, "D"),
+            _days_since(re.sub(r"\.0+$", "", str(first)).replace("T", " ")),
+        )
     sample = next((cell.strip() for cell in cells if not is_missing(cell)), "0")
     if is_number(sample) and not _COMPACT.fullmatch(sample):
         return None
@@ -73,7 +76,11 @@ def read_dates(sheet: Sheet, column: int, cells: Cells) -> Dated | None:
     dates = _dates(sheet, column, filled)
     start = min(dates)
     values[list(filled)] = [(date - start).total_seconds() / _DAY for date in dates]
-    return Dated(values, f"days since {str(start).removesuffix(' 00:00:00')}")
+    return Dated(values, _days_since(str(start)))
+
+
+def _days_since(start: str) -> str:
+    return f"days since {start.removesuffix(' 00:00:00')}"
 
 
 def with_date(sheet: Sheet, column: int, clock: Dated) -> Dated:
