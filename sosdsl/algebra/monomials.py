@@ -23,13 +23,18 @@ def monomials(variables: int, highest: int, lowest: int = 0) -> tuple[Monomial, 
 
 def vandermonde(points: Floats, exponents: Iterable[Monomial]) -> Floats:
     """The value of each monomial (columns) at each point (rows)."""
-    listed = list(exponents)
-    powers = np.array(listed, dtype=np.intp).reshape(len(listed), points.shape[1])
-    values = np.ones((len(powers), len(points)))
-    for coordinate, power in zip(points.T, powers.T, strict=True):
-        if power.any():
-            table = np.ones((power.max() + 1, len(points)))
-            for degree in range(1, len(table)):
-                np.multiply(table[degree - 1], coordinate, out=table[degree])
-            values *= table[power]
+    count, variables = points.shape
+    powers = np.array(listed := list(exponents), dtype=np.intp).reshape(len(listed), variables)
+    if not powers.any():
+        return np.ones((count, len(powers)))
+    table = np.empty((powers.max() + 1, variables, count))
+    table[0], table[1] = 1, points.T
+    for power in range(2, len(table)):
+        np.multiply(table[power - 1], table[1], out=table[power])
+    # Each monomial's rows of the table, with those of power 0 last: most are, and need no multiplying.
+    factors = np.sort(powers * variables + np.arange(variables), axis=1)[:, ::-1]
+    rows = table.reshape(len(table) * variables, count)
+    values = rows[factors[:, 0]]
+    for column in factors.T[1 : (powers > 0).sum(axis=1).max()]:
+        values *= rows[column]
     return values.T

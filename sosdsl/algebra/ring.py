@@ -15,10 +15,10 @@ from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.linearity import NotAffine
-from sosdsl.algebra.monomials import Monomial
+from sosdsl.algebra.monomials import Monomial, vandermonde
 from sosdsl.algebra.numbers import to_flint
 from sosdsl.algebra.scaling import Axis
-from sosdsl.arrays import Indices
+from sosdsl.arrays import Floats, Indices
 from sosdsl.errors import Error
 from sosdsl.language.unknown import Unknown
 
@@ -40,12 +40,25 @@ def context(variables: int) -> fmpq_mpoly_ctx:
 
 
 def exponents_of(poly: fmpq_mpoly) -> Indices:
-    flat = np.fromiter(map(int, chain.from_iterable(poly.monoms())), dtype=np.intp)
+    flat = np.fromiter(chain.from_iterable(poly.monoms()), dtype=np.intp)
     return flat.reshape(len(poly), poly.context().nvars())
 
 
 def terms_of(poly: fmpq_mpoly) -> Terms:
-    return {tuple(map(int, monomial)): coefficient for monomial, coefficient in poly.terms()}
+    return {tuple(map(int, m)): value for m, value in zip(poly.monoms(), poly.coeffs(), strict=True)}
+
+
+def float_values(polys: Sequence[Terms], points: Floats) -> Floats:
+    """The value of each polynomial (columns) at each point (rows)."""
+    places = {monomial: place for place, monomial in enumerate({m: None for poly in polys for m in poly})}
+    powers = vandermonde(points, places)
+    if len(places) == len(polys) and all(list(poly.values()) == [1] for poly in polys):
+        return powers
+    coefficients = np.zeros((len(places), len(polys)))
+    for column, poly in enumerate(polys):
+        for monomial, value in poly.items():
+            coefficients[places[monomial], column] = float(value)
+    return powers @ coefficients
 
 
 def value_of(form: Form, unknowns: Sequence[fmpq]) -> fmpq:
@@ -92,9 +105,10 @@ class Ring:
     def __init__(self, layout: Layout, symbols: Sequence[sp.Symbol], axes: Mapping[sp.Symbol, Axis]) -> None:
         self._layout = layout
         self._context = context(len(symbols) + 1)
-        *generators, self._tag = self._context.gens()
+        *self._generators, self._tag = self._context.gens()
         self._known: dict[sp.Expr, fmpq_mpoly] = {}
-        for symbol, generator in zip(symbols, generators, strict=True):
+        self._arguments: dict[tuple[sp.Symbol, sp.Expr], fmpq_mpoly] = {}
+        for symbol, generator in zip(symbols, self._generators, strict=True):
             axis = axes.get(symbol)
             self._known[symbol] = (
                 to_flint(axis.centre) + to_flint(axis.scale) * generator if axis else generator
@@ -130,19 +144,23 @@ class Ring:
     def _unknown(self, node: Unknown) -> fmpq_mpoly:
         poly = self._layout.polys[node.index]
         template = _template(poly.start, len(poly.variables), poly.exponents)
-        arguments = []
         for position, (variable, order) in enumerate(zip(poly.variables, node.orders, strict=True)):
-            axis = self._layout.scaling.axes[variable]
-            scale = to_flint(axis.scale)
             for _ in range(order):
-                template = template.derivative(position) / scale
-            arguments.append((self.expand(node.arguments[position]) - to_flint(axis.centre)) / scale)
-        if any(argument.degrees()[-1] > 0 for argument in arguments):
-            raise NotAffine("an unknown polynomial is applied to unknowns")
-        widest = max(map(len, arguments), default=1)
-        if (
-            len(template) * math.comb(sum(poly.exponents[-1]) + max(widest, 1) - 1, sum(poly.exponents[-1]))
-            > MOST_TERMS
-        ):
+                template = template.derivative(position) / to_flint(self._layout.scaling.axes[variable].scale)
+        arguments = [self._argument(*pair) for pair in zip(poly.variables, node.arguments, strict=True)]
+        if arguments == self._generators:
+            return template
+        degree, widest = sum(poly.exponents[-1]), max([1, *map(len, arguments)])
+        if len(template) * math.comb(degree + widest - 1, degree) > MOST_TERMS:
             raise Error(f"this expands to more than {MOST_TERMS:,} terms; lower the degree")
         return template.compose(*arguments, self._tag, ctx=self._context)
+
+    def _argument(self, variable: sp.Symbol, value: sp.Expr) -> fmpq_mpoly:
+        """The variable's ξ where the variable has this value."""
+        if (variable, value) not in self._arguments:
+            axis = self._layout.scaling.axes[variable]
+            scaled = (self.expand(value) - to_flint(axis.centre)) / to_flint(axis.scale)
+            if scaled.degrees()[-1] > 0:
+                raise NotAffine("an unknown polynomial is applied to unknowns")
+            self._arguments[variable, value] = scaled
+        return self._arguments[variable, value]

@@ -4,11 +4,11 @@ import numpy as np
 import sympy as sp
 
 from sosdsl.algebra.numeric import evaluate
+from sosdsl.algebra.projection import Projection
 from sosdsl.algebra.scaling import Scaling
 from sosdsl.algebra.sets import Set
 from sosdsl.arrays import Floats
 
-_PROJECTION_STEPS = 60
 _INSIDE = 1e-10  # the distance from the set, in widths of the box, that still counts as inside
 _BEYOND_BOUNDS = 0.15  # samples are drawn this far past each bound and clipped, to reach faces and corners
 
@@ -44,33 +44,17 @@ def _draws(where: Set, scaling: Scaling, count: int, stretch: float) -> tuple[Fl
 
 
 def pull_inside(where: Set, points: Floats, widths: Floats, enough: float = np.inf) -> Floats:
-    """Moves points onto the set by Gauss-Newton steps on the violated constraints, and drops the failures."""
+    """Moves points onto the set, and drops those that do not get there."""
     low, high = (np.array([float(ends[side]) for ends in where.box.values()]) for side in (0, 1))
-    points = points.clip(low, high)
-    inequalities, constraints = len(where.region.nonnegative), where.region.nonnegative + where.region.zero
+    constraints = where.region.nonnegative + where.region.zero
     if not constraints:
-        return points
+        return points.clip(low, high)
 
-    def values(at: Floats) -> Floats:
+    def levels(at: Floats) -> Floats:
         columns = dict(zip(where.box, at.T, strict=True))
         return np.stack([evaluate(constraint, columns, len(at)) for constraint in constraints], axis=1)
 
-    with np.errstate(all="ignore"):
-        for _ in range(_PROJECTION_STEPS):
-            here = values(points)
-            slopes = (
-                np.stack([values(points + step) - here for step in np.diag(1e-7 * widths)], axis=2) / 1e-7
-            )
-            steepness = np.linalg.norm(slopes, axis=2) + 1e-300
-            here[:, :inequalities] = np.minimum(here[:, :inequalities], 0)
-            distances = here / steepness
-            inside = abs(distances).max(axis=1) <= _INSIDE
-            if inside.sum() >= enough or (inside | np.isnan(distances).any(axis=1)).all():
-                break
-            normals = np.nan_to_num(slopes / steepness[:, :, None] * (here != 0)[:, :, None])
-            moves = np.linalg.pinv(normals, 1e-6) @ np.nan_to_num(distances).clip(-1e3, 1e3)[:, :, None]
-            points = np.where(inside[:, None], points, (points - widths * moves[:, :, 0]).clip(low, high))
-    return points[inside]
+    return Projection(levels, len(where.region.nonnegative), low, high, widths).apply(points, _INSIDE, enough)
 
 
 def in_all_variables(where: Set, points: Floats) -> dict[sp.Symbol, Floats]:

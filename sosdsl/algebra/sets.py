@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import sympy as sp
 
-from sosdsl.algebra.intervals import Interval, enclose, sides
+from sosdsl.algebra.intervals import EVERYTHING, Interval, enclose, sides
 from sosdsl.algebra.numbers import outward
+from sosdsl.algebra.quadrics import ellipsoid, is_ellipsoid, linear_parts
 from sosdsl.language.model import Region
 
 Box = dict[sp.Symbol, Interval]
@@ -33,28 +34,6 @@ class Set:
             and all(g.xreplace(point).is_nonnegative for g in self.region.nonnegative)
             and all(h.xreplace(point) == 0 for h in zero)
         )
-
-
-def linear_parts(expression: sp.Expr) -> tuple[dict[sp.Symbol, sp.Expr], sp.Expr] | None:
-    """The slopes and the constant of an affine expression; None for any other."""
-    slopes: dict[sp.Symbol, sp.Expr] = {}
-    constant = sp.S.Zero
-    for term in sp.Add.make_args(expression):
-        factors = sp.Mul.make_args(term)
-        varying = [factor for factor in factors if not factor.is_number]
-        if not varying:
-            constant += term
-            continue
-        if len(varying) > 1 or not (varying[0].is_Symbol or varying[0].is_Add):
-            return None
-        inner = linear_parts(varying[0]) if varying[0].is_Add else ({varying[0]: sp.S.One}, sp.S.Zero)
-        if inner is None:
-            return None
-        weight = sp.Mul(*[factor for factor in factors if factor.is_number])
-        constant += weight * inner[1]
-        for symbol, slope in inner[0].items():
-            slopes[symbol] = slopes.get(symbol, 0) + weight * slope
-    return {symbol: slope for symbol, slope in slopes.items() if slope != 0}, constant
 
 
 @lru_cache(maxsize=512)
@@ -101,7 +80,8 @@ def _without_nonzero_factors(equality: sp.Expr, box: Box) -> sp.Expr:
     """On [0, 2], x² = 1 is x = 1. Repeated factors stay repeated, or they would fake invariance."""
     if not equality.is_polynomial() or sp.count_ops(equality) > _MOST_FACTORED:
         return equality
-    factors = sp.factor_list(equality)[1]
+    is_irreducible = len(equality.free_symbols) > 1 and is_ellipsoid(equality)
+    factors = [(equality, 1)] if is_irreducible else sp.factor_list(equality)[1]
     ranges = [enclose(factor, box) for factor, _ in factors]
     kept = [
         factor**power
@@ -134,51 +114,19 @@ def _narrowed(interval: Interval, slope: sp.Expr, least: sp.Expr) -> Interval:
 
 def _tighten(bounds: Box, nonnegative: list[sp.Expr], zero: list[sp.Expr]) -> Box:
     box = dict(bounds)
-    for constraint in nonnegative + zero + [-h for h in zero]:
-        for symbol in constraint.free_symbols:
-            if (reach := range_on_ellipsoid(symbol, constraint)) is not None:
-                box[symbol] = (
-                    max(box[symbol][0], outward(reach[0], -1)),
-                    min(box[symbol][1], outward(reach[1], 1)),
-                )
+    for solid in filter(None, map(ellipsoid, dict.fromkeys(nonnegative + zero + [-h for h in zero]))):
+        for symbol in solid.centre:
+            low, high = solid.range_of(symbol) or EVERYTHING
+            box[symbol] = max(box[symbol][0], outward(low, -1)), min(box[symbol][1], outward(high, 1))
     linear = [parts for g in nonnegative if (parts := linear_parts(g)) is not None]
-    for slopes, constant in linear * _TIGHTENING_ROUNDS:
-        for symbol in (symbol for symbol in bounds if symbol in slopes):
-            others = sp.Add(constant, *[a * x for x, a in slopes.items() if x != symbol])
-            box[symbol] = _narrowed(box[symbol], slopes[symbol], -enclose(others, box)[1])
+    for _ in range(_TIGHTENING_ROUNDS):
+        before = dict(box)
+        for slopes, constant in linear:
+            # A plane narrows each variable on the side that it does not read, so these stay valid.
+            highest = {x: a * box[x][bool(a > 0)] for x, a in slopes.items()}
+            for symbol, slope in slopes.items():
+                others = sp.Add(constant, *[high for x, high in highest.items() if x != symbol])
+                box[symbol] = _narrowed(box[symbol], slope, -others)
+        if box == before:
+            break
     return box
-
-
-def is_ellipsoid(surface: sp.Expr) -> bool:
-    return bool(_ellipsoid(surface) or _ellipsoid(-surface))
-
-
-def range_on_ellipsoid(linear: sp.Expr, constraint: sp.Expr) -> Interval | None:
-    """The exact range of an affine expression on {constraint >= 0}, if that set is an ellipsoid."""
-    ellipsoid, parts = _ellipsoid(constraint), linear_parts(linear)
-    if ellipsoid is None or parts is None or not set(parts[0]) <= set(ellipsoid[0]):
-        return None
-    symbols, centre, shape = ellipsoid
-    slopes = sp.Matrix([parts[0].get(symbol, 0) for symbol in symbols])
-    middle, reach = slopes.dot(centre) + parts[1], sp.sqrt(slopes.dot(shape * slopes))
-    return middle - reach, middle + reach
-
-
-@lru_cache(maxsize=512)
-def _ellipsoid(constraint: sp.Expr) -> tuple[list[sp.Symbol], sp.Matrix, sp.Matrix] | None:
-    """The centre m and the matrix S with which the set is (x − m)ᵀS⁻¹(x − m) <= 1."""
-    if linear_parts(constraint) is not None:
-        return None
-    symbols = sorted(constraint.free_symbols, key=str)
-    gradient = [linear_parts(constraint.diff(symbol)) for symbol in symbols]
-    rows = [parts for parts in gradient if parts is not None]
-    if len(rows) < len(symbols):
-        return None
-    curvature = -sp.Matrix([[slopes.get(symbol, 0) for symbol in symbols] for slopes, _ in rows])
-    if not curvature.is_positive_definite:
-        return None
-    inverse = curvature.inv()
-    centre = inverse * sp.Matrix([constant for _, constant in rows])
-    peak = constraint.xreplace(dict(zip(symbols, centre, strict=True)))
-    # A single point is left out: its gradient vanishes, so bounds drawn from it would fake invariance.
-    return (symbols, centre, 2 * peak * inverse) if peak > 0 else None

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from operator import add
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpz_mat
+from flint import fmpq_mat, fmpq_mpoly, fmpz, fmpz_mat
+from numpy.typing import NDArray
 
 from sosdsl.algebra.monomials import Monomial
 from sosdsl.algebra.ring import terms_of
@@ -37,16 +39,14 @@ def is_nonnegative(squares: Squares, space: Space) -> bool:
 
 def expanded(squares: Squares, space: Space) -> fmpq_mpoly:
     """With z = Bw for monomials w, the sum of squares ‖Lᵀz‖² is wᵀ(BᵀL)(BᵀL)ᵀw."""
-    ring, factors = space.ring, squares.factors.astype(object)  # Python's integers cannot overflow
+    ring, unit, spread = space.ring, squares.unit, None
     monomials = tuple({monomial: None for poly in squares.basis for monomial in poly})
-    unit = squares.unit
     if list(squares.basis) != [{monomial: 1} for monomial in monomials]:
-        spread, denominator = _whole(
-            [poly.get(monomial, fmpq(0)) for monomial in monomials for poly in squares.basis]
-        )
-        factors, unit = spread.reshape(len(monomials), -1) @ factors, unit / denominator**2
+        rows = [[poly.get(monomial, 0) for poly in squares.basis] for monomial in monomials]
+        spread, denominator = fmpq_mat(rows).numer_denom()
+        unit = unit / denominator**2
     plan = _plan(space, squares.multipliers, monomials)
-    sums_of_squares = plan.pairs.collect((factors @ factors.mT).reshape(len(factors), -1))
+    sums_of_squares = plan.pairs.collect(_grams(squares.factors, spread))
     coefficients = plan.terms.collect((plan.weights[:, None] * sums_of_squares[plan.owners]).ravel())
     total = ring.from_dict(dict(zip(plan.terms.monomials, coefficients.tolist(), strict=True)))
     total *= unit / plan.denominator
@@ -54,6 +54,15 @@ def expanded(squares: Squares, space: Space) -> fmpq_mpoly:
         pair = ring.from_dict(squares.basis[a]) * ring.from_dict(squares.basis[b])
         total.iadd(space.product(squares.multipliers[k]) * pair * (value if a == b else 2 * value))
     return total
+
+
+def _grams(factors: NDArray[np.int64], spread: fmpz_mat | None) -> np.ndarray:
+    """A row with the entries of each (BL)(BL)ᵀ, in integers that cannot overflow."""
+    if spread is None and factors.shape[1] == 1:
+        return factors[:, 0].astype(object) ** 2
+    matrices = (fmpz_mat(rows) if spread is None else spread * fmpz_mat(rows) for rows in factors.tolist())
+    entries = chain.from_iterable((matrix * matrix.transpose()).entries() for matrix in matrices)
+    return np.fromiter(entries, object).reshape(len(factors), -1)
 
 
 class _Products:
@@ -79,7 +88,7 @@ class _Plan:
     terms: _Products  # the multipliers' monomials with those
     owners: list[int]
     weights: np.ndarray
-    denominator: int
+    denominator: fmpz
 
 
 @lru_cache(maxsize=128)
@@ -88,10 +97,5 @@ def _plan(space: Space, multipliers: tuple[tuple[int, ...], ...], monomials: tup
     pairs = _Products(monomials, monomials)
     terms = _Products([monomial for poly in polys for monomial in poly], pairs.monomials)
     owners = [k for k, poly in enumerate(polys) for _ in poly]
-    return _Plan(pairs, terms, owners, *_whole([value for poly in polys for value in poly.values()]))
-
-
-def _whole(values: list[fmpq]) -> tuple[np.ndarray, int]:
-    """Numerators over one denominator."""
-    numerators, denominator = fmpq_mat([values]).numer_denom()
-    return np.array(list(map(int, numerators.entries())), dtype=object), int(denominator)
+    weights, denominator = fmpq_mat([[value for poly in polys for value in poly.values()]]).numer_denom()
+    return _Plan(pairs, terms, owners, np.fromiter(weights.entries(), object), denominator)

@@ -60,6 +60,7 @@ class Expander:
         self._rings: dict[object, Ring] = {}
         self._states: dict[tuple[sp.Symbol, Interval, Interval], _Variable] = {}
         self._spaces: dict[str, Space] = {}
+        self._known_spaces: dict[tuple[object, ...], Space] = {}  # by set and variables
 
     def expand(self, claim: int, requirement: Requirement, where: Set) -> Condition:
         written = requirement.expression.xreplace(where.solved)
@@ -98,14 +99,18 @@ class Expander:
         equalities = groebner([h for h in equalities if h])
         if relations and any(h.is_constant() for h in equalities):
             raise Error("an equation or the clause has a pole all over this set, or over one of its faces")
-        space = self._space(
-            [variables[index] for index in order],
-            sum(index < positions for index in order),
-            len(directions),
-            *([_narrowed(g, order) for g in polys if g] for polys in (inequalities, equalities)),
-        )
+        chosen = [variables[index] for index in order]
+        key = (where, *(variable.symbol for variable in chosen))
+        if key not in self._known_spaces:
+            self._known_spaces[key] = self._space(
+                chosen,
+                sum(index < positions for index in order),
+                len(directions),
+                *([_narrowed(g, order) for g in polys if g] for polys in (inequalities, equalities)),
+            )
+        space = self._known_spaces[key]
         poly = form_poly(remainder(tagged, equalities), order)
-        coordinates = tuple(variables[index].coordinate for index in order)
+        coordinates = tuple(variable.coordinate for variable in chosen)
         return Condition(claim, requirement.sign, poly, space, coordinates, where, signed != written)
 
     def _without_signed_factors(self, expression: sp.Expr, fixed: set[sp.Symbol], where: Set) -> sp.Expr:

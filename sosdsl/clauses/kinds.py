@@ -9,7 +9,7 @@ from itertools import combinations
 import sympy as sp
 
 from sosdsl.algebra.intervals import sides
-from sosdsl.algebra.sets import is_ellipsoid, linear_parts, range_on_ellipsoid
+from sosdsl.algebra.quadrics import ellipsoid, is_ellipsoid, linear_parts
 from sosdsl.clauses.claim import Meaning, Requirement
 from sosdsl.errors import Error
 from sosdsl.language import model as dyn
@@ -117,7 +117,8 @@ def _own_constraints(statement: dyn.Invariant, clause: Clause, model: Model) -> 
 def _is_implied(face: sp.Expr, region: Region) -> bool:
     """A plane that only touches a ball or a sphere is no face of it."""
     curved = [*region.nonnegative, *region.zero, *(-h for h in region.zero)]
-    return any((reach := range_on_ellipsoid(face, g)) is not None and reach[0] >= 0 for g in curved)
+    ranges = (solid.range_of(face) for solid in filter(None, map(ellipsoid, curved)))
+    return any(low >= 0 for low, _ in filter(None, ranges))
 
 
 @meaning_of.register

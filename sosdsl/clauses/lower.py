@@ -77,7 +77,9 @@ class _Lowering:
         self._has_points: dict[Set, bool] = {}
 
     def _set(self, region: Region, beyond_domain: bool = False) -> Set | None:
-        return simplify_set(self._bounds, region if beyond_domain else self._layout.model.domain & region)
+        whole = region if beyond_domain else self._layout.model.domain & region
+        distinct = (tuple(dict.fromkeys(kind)) for kind in (whole.nonnegative, whole.zero))
+        return simplify_set(self._bounds, Region(*distinct))
 
     def _is_inhabited(self, where: Set) -> bool:
         if where not in self._has_points:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 
+import numpy as np
 import sympy as sp
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from sosdsl.algebra.numbers import to_flint, to_sympy
 from sosdsl.algebra.ring import context, terms_of
+from sosdsl.arrays import Floats
 
 Range = tuple[fmpq | None, fmpq | None]  # None is infinite
 _MOST_INTERSECTIONS = 100  # Bézout's bound, the product of the degrees
@@ -57,6 +59,11 @@ class Space:
                 low = fmpq(-1) if high is None else min(fmpq(-1), high - 1)
             ends.append((low, max(fmpq(1), low + 1) if high is None else high))
         return tuple(ends)
+
+    @cached_property
+    def float_window(self) -> Floats:
+        """The low ends, then the high ones."""
+        return np.array([[float(end) for end in ends] for ends in self.window]).reshape(-1, 2).T
 
     def nominal(self, poly: fmpq_mpoly) -> fmpq_mpoly:
         """With each irrational constant at its rational approximation."""

@@ -35,19 +35,22 @@ def run_all(
     """`work` gets a job and a function to call often, which raises once the job should stop."""
     if threads <= 1:
         return [work(job, deadline.check) for job in jobs]
-    stopped = threading.Event()
+    released, stopped = threading.Event(), threading.Event()
 
     def check() -> None:
         if stopped.is_set():
             raise CancelledError
         deadline.check()
 
-    pool = ThreadPoolExecutor(threads)
+    # No work begins until all threads have started: the pool would not wait for one that Ctrl-C cut off.
+    pool = ThreadPoolExecutor(threads, initializer=released.wait)
     try:
         futures = [pool.submit(work, job, check) for job in jobs]
+        released.set()
         for future in as_completed(futures):
             future.result()
         return [future.result() for future in futures]
     finally:
         stopped.set()  # after Ctrl-C or an error, the other jobs end at their next check
+        released.set()
         pool.shutdown(cancel_futures=True)

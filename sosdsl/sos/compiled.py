@@ -1,9 +1,11 @@
 """Presolved conditions as a program for the solver, and its answers in terms of the conditions."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
+from sosdsl.algebra.monomials import vandermonde
 from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.solve.program import Affine, Identity, Objective, Program, Solution, Status
@@ -58,10 +60,11 @@ class Compiled:
         size = len(presolved.subspace.free)
         generic = np.random.default_rng(0).uniform(1, 2, size)
         seen: dict[object, int] = {}
+        powers_at = cache(lambda nodes, monomials: vandermonde(nodes.points, monomials))
         for item, cone in presolved.cones.items():
             deadline.check()
             nodes, coefficients = nodes_of(cone), item.coefficients
-            powers = nodes.powers(list(item.poly))
+            powers = powers_at(nodes, tuple(item.poly))
             matrix, offset = powers @ coefficients.matrix, powers @ coefficients.offset
             scale = max(abs(matrix).max(initial=0), abs(offset).max())
             values = Affine(coefficients.columns, matrix / scale, offset / scale)

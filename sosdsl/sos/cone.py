@@ -51,15 +51,24 @@ class Cone:
     is_full: bool  # it holds 1 in its interior, and spans every polynomial of its degree
 
     @cached_property
-    def ideal(self) -> list[Terms]:
-        return [terms_of(member) for member in ideal_members(self.space, self.degree)]
+    def spanning(self) -> tuple[list[Terms], list[Terms]]:
+        """A basis for the multiples of the equalities, and what completes it to one for the cone's span."""
+        if self.is_full:
+            own = [{monomial: fmpq(1)} for monomial in space_monomials(self.space, self.degree, 2)]
+        else:
+            own = self._span.members
+        if not self._multiples:
+            return [], own
+        echelon: Echelon[Monomial | int] = Echelon()
+        multiples, others = (
+            [terms for terms in polys if echelon.add(dict(terms.items()), _highest_monomial) is None]
+            for polys in (self._multiples, own)
+        )
+        return multiples, others
 
-    @property
-    def members(self) -> list[Terms]:
-        """A basis for the span of the Gram entries, in order of rising degree."""
-        if self.is_full and not self.space.zero:
-            return [{monomial: fmpq(1)} for monomial in space_monomials(self.space, self.degree, 2)]
-        return self._span.members
+    @cached_property
+    def _multiples(self) -> list[Terms]:
+        return [terms_of(member) for member in ideal_members(self.space, self.degree)]
 
     def unreachable(self, poly: FormPoly) -> list[Form]:
         """Forms that must be zero for the polynomial to lie in the cone's span."""
@@ -108,7 +117,7 @@ class Cone:
             | {key: -value for key, value in echelon.solved[pivot].items() if isinstance(key, tuple)}
             for pivot in sorted((key for key in echelon.solved if isinstance(key, tuple)), key=sum)
         ]
-        for terms in self.ideal:
+        for terms in self._multiples:
             add(None, terms)
         return _Span(echelon, entries, members)
 

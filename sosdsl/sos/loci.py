@@ -15,7 +15,7 @@ from flint import fmpq, fmpq_mpoly
 from sosdsl.algebra.echelon import add_multiple
 from sosdsl.algebra.monomials import Monomial, vandermonde
 from sosdsl.algebra.numbers import simplest
-from sosdsl.algebra.ring import Form, FormPoly, terms_of
+from sosdsl.algebra.ring import Form, FormPoly, float_values, terms_of
 from sosdsl.arrays import Floats
 from sosdsl.clauses.space import Space
 
@@ -45,22 +45,18 @@ class Locus:
         return list(forms.values())
 
 
-def float_values(poly: fmpq_mpoly, points: Floats) -> Floats:
-    terms = terms_of(poly)
-    return vandermonde(points, terms) @ np.array([float(value) for value in terms.values()])
-
-
 class Loci:
     """The candidates: each variable is free or at a notable value, and one slanted face may hold too."""
 
     def __init__(self, space: Space, anchors: Sequence[Pattern]) -> None:
         self._space = space
+        self._limits = [terms_of(g) for g in (*space.nonnegative, *space.zero, *(-h for h in space.zero))]
         patterns = sorted(_patterns(space, anchors), key=lambda pattern: -pattern.count(None))
         slanted = [
             i for i, g in enumerate(space.nonnegative) if g.total_degree() == 1 and sum(g.degrees()) > 1
         ]
         fixed = np.array([[np.nan if value is None else float(value) for value in row] for row in patterns])
-        low, high = np.array([[float(end) for end in ends] for ends in space.window]).T
+        low, high = space.float_window
         spread = 0.05 * np.sqrt(np.arange(2, 2 + len(low)) * 1.1 % 1 + 0.01) / math.sqrt(len(low))
         self._keys: list[tuple[Pattern, int | None]] = []
         chosen = []
@@ -94,20 +90,11 @@ class Loci:
         movable = free & (slopes != 0)
         rows = np.flatnonzero(movable.any(axis=1))
         pivots = movable[rows].argmax(axis=1)
-        points[rows, pivots] -= float_values(plane, points[rows]) / slopes[pivots]
+        points[rows, pivots] -= float_values([terms_of(plane)], points[rows])[:, 0] / slopes[pivots]
         return movable.any(axis=1)
 
     def _is_inside(self, points: Floats) -> np.ndarray:
-        inside = np.ones(len(points), dtype=bool)
-        for column, (low, high) in zip(points.T, self._space.box, strict=True):
-            inside &= column >= (-np.inf if low is None else float(low) - 1e-12)
-            inside &= column <= (np.inf if high is None else float(high) + 1e-12)
-        for g in self._space.nonnegative:
-            if sum(g.degrees()) > 1:
-                inside &= float_values(g, points) >= -1e-12
-        for h in self._space.zero:
-            inside &= abs(float_values(h, points)) <= 1e-12
-        return inside
+        return (float_values(self._limits, points) >= -1e-12).all(axis=1)
 
     def among(self, suspects: np.ndarray) -> Iterator[Locus]:
         """The loci of the flagged points, made exact, without those that lie in another."""

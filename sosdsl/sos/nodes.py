@@ -1,36 +1,34 @@
 """A cone in floats, at points whose values determine its members (Löfberg and Parrilo; Papp and Yıldız)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.linalg import lapack, null_space, orth
+from scipy.linalg import lapack
 
-from sosdsl.algebra.monomials import Monomial, vandermonde
-from sosdsl.algebra.ring import Terms
+from sosdsl.algebra.projection import Projection
+from sosdsl.algebra.ring import Terms, float_values, remainder, terms_of
 from sosdsl.arrays import Floats
+from sosdsl.clauses.space import Space
 from sosdsl.solve.program import Blocks
 from sosdsl.sos.cone import Cone
-from sosdsl.sos.loci import float_values
 
-_CANDIDATES_PER_POINT = 4
-_RANK_TOLERANCE = 1e-11
+_CANDIDATES_PER_POINT, _SPARE_CANDIDATES = 2, 40
+_SWEEPS, _DRAWS = 3, 4  # of the Gibbs sampler; the points need only be spread roughly like the set
+_ON_THE_SET = 1e-15
+_WEAKEST_PIVOT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
     """Block b of group k has the factor `to_exact[k] @ L / sqrt(norms[k][b])` in the group's exact basis."""
 
-    places: dict[Monomial, int]
-    evaluation: Floats  # (points, places): takes coefficients to values, after reducing by the equalities
-    free_values: Floats  # (points, any): the multiples of the equalities that the blocks span
+    points: Floats
+    free_values: Floats  # (points, any): the multiples of the set's equalities, unless they vanish there
     blocks: tuple[Blocks, ...]
     to_exact: tuple[Floats, ...]
     norms: tuple[Floats, ...]
-
-    def powers(self, monomials: Sequence[Monomial]) -> Floats:
-        return self.evaluation[:, [self.places[monomial] for monomial in monomials]]
 
     @property
     def total_size(self) -> int:
@@ -53,53 +51,78 @@ def nodes_of(cone: Cone) -> Nodes:
 
 
 def _place_nodes(cone: Cone) -> Nodes:
-    members = cone.members
-    places, spanning = _coefficients(members + cone.ideal)
-    own = spanning[:, : len(members)]
-    points = _leja_points(cone, list(places), own)
-    evaluation, free_values = vandermonde(points, places), np.zeros((len(points), 0))
-    if cone.ideal:
-        # A polynomial is a part that the blocks span plus multiples of the equalities, which are left out.
-        values = evaluation @ own
-        evaluation = values @ np.linalg.pinv(spanning, _RANK_TOLERANCE)[: len(members)]
-        outside = null_space(own.T, _RANK_TOLERANCE)
-        multiples = orth(spanning[:, len(members) :], _RANK_TOLERANCE)
-        _, singular, directions = np.linalg.svd(outside.T @ multiples)
-        shared = multiples @ directions[(singular > _RANK_TOLERANCE).sum() :].T
-        free_values = np.linalg.qr(vandermonde(points, places) @ shared)[0] * np.sqrt(len(points))
-
-    factors = np.array([*(float_values(g, points) for g in cone.space.nonnegative), np.ones(len(points))])
+    multiples, members = cone.spanning
+    points = _inside(cone.space, members)
+    if points is None:
+        polys = members + multiples
+        points = _leja_points(_in_window(cone.space, 4*len(polys)+8), polys)[0]
+    else:
+        multiples = []
+    free_values = np.linalg.qr(float_values(multiples, points))[0] * np.sqrt(len(points))
+    factors = float_values([*map(terms_of, cone.space.nonnegative), terms_of(cone.space.product(()))], points).T
     blocks, to_exact, norms = [], [], []
     for group in cone.groups:
-        monomials, coefficients = _coefficients(group.terms)
-        basis, triangle = np.linalg.qr(vandermonde(points, monomials) @ coefficients / np.sqrt(len(points)))
+        basis, triangle = np.linalg.qr(float_values(group.terms, points) / np.sqrt(len(points)))
         weights = factors[np.array([(*multiplier, -1, -1)[:2] for multiplier in group.multipliers])].prod(
             axis=1
         )
         norms.append(abs(weights).max(axis=1))
         blocks.append(Blocks(basis * np.sqrt(len(points)), weights / norms[-1][:, None]))
         to_exact.append(np.linalg.inv(triangle))
-    return Nodes(places, evaluation, free_values, tuple(blocks), tuple(to_exact), tuple(norms))
+    return Nodes(points, free_values, tuple(blocks), tuple(to_exact), tuple(norms))
 
 
-def _leja_points(cone: Cone, monomials: list[Monomial], members: Floats) -> Floats:
-    """The rows that a pivoted LU picks from Chebyshev-distributed candidates."""
-    space, count = cone.space, members.shape[1]
-    low, high = np.array([[float(end) for end in ends] for ends in space.window]).reshape(-1, 2).T
-    angles = np.random.default_rng(0).uniform(0, np.pi, (_CANDIDATES_PER_POINT * count + 8, len(low)))
+def _inside(space: Space, members: list[Terms]) -> Floats | None:
+    """Points of the set that determine the members well; None for a box, or if the set is too thin.
+
+    There the multiples of the equalities vanish, and the solver starts far nearer to its optimum.
+    """
+    reduced = (remainder(space.nominal(g), space.zero) for g in space.nonnegative if sum(g.degrees()) > 1)
+    slanted = [terms_of(g) for g in reduced if g]
+    equalities = [terms_of(space.nominal(h)) for h in space.zero]
+    if not slanted and not equalities:
+        return None
+    candidates = _in_window(space, _CANDIDATES_PER_POINT * len(members) + _SPARE_CANDIDATES)
+    if slanted:
+        _wander(space, slanted, candidates)
+    if equalities:
+        low, high = space.float_window
+        projection = Projection(partial(float_values, equalities), 0, low, high, high - low)
+        candidates = projection.apply(candidates, _ON_THE_SET, enough=0.9 * len(candidates))
+    if len(candidates) < len(members):
+        return None
+    points, weakest = _leja_points(candidates, members)
+    return points if weakest > _WEAKEST_PIVOT else None
+
+
+def _wander(space: Space, constraints: list[Terms], points: Floats) -> None:
+    """Gibbs sampling, in place: each coordinate in turn takes the first of some draws that violates least."""
+    count, size = points.shape
+    axes = [axis for axis in range(size) if any(m[axis] for poly in constraints for m in poly)]
+    for sweep in range(_SWEEPS):
+        draws = _in_window(space, _DRAWS * count, seed=sweep + 1).reshape(_DRAWS, count, size)
+        for axis in axes:
+            trials = np.tile(points, (_DRAWS + 1, 1, 1))
+            trials[:-1, :, axis] = draws[:, :, axis]
+            violations = -np.minimum(float_values(constraints, trials.reshape(-1, size)), 0).sum(axis=1)
+            points[:] = trials[violations.reshape(-1, count).argmin(axis=0), np.arange(count)]
+
+
+def _in_window(space: Space, count: int, seed: int = 0) -> Floats:
+    """Points in Chebyshev's distribution."""
+    low, high = space.float_window
+    angles = np.random.default_rng(seed).uniform(0, np.pi, (count, len(low)))
     candidates = low + (high - low) * (1 + np.cos(angles)) / 2
     candidates[:, space.free :] = 0
-    order = np.arange(len(candidates))
-    for row, swap in enumerate(lapack.dgetrf(vandermonde(candidates, monomials) @ members)[1].tolist()):
+    return candidates
+
+
+def _leja_points(candidates: Floats, polys: list[Terms]) -> tuple[Floats, float]:
+    """The rows that a pivoted LU picks, and its smallest pivot."""
+    factors, swaps, _ = lapack.dgetrf(float_values(polys, candidates), overwrite_a=True)
+    order = list(range(len(candidates)))
+    for row, swap in enumerate(swaps.tolist()):
         order[row], order[swap] = order[swap], order[row]
-    return candidates[order[:count]]
+    return candidates[order[: len(polys)]], abs(factors.diagonal()).min()
 
 
-def _coefficients(polys: Sequence[Terms]) -> tuple[dict[Monomial, int], Floats]:
-    """The row of each monomial, and a column for each polynomial."""
-    places = {monomial: place for place, monomial in enumerate({m: None for poly in polys for m in poly})}
-    coefficients = np.zeros((len(places), len(polys)))
-    for column, poly in enumerate(polys):
-        for monomial, value in poly.items():
-            coefficients[places[monomial], column] = float(value)
-    return places, coefficients

@@ -163,7 +163,9 @@ class Presolver:
         loci, values = self.loci(condition), coefficients.at(self._draws / 2**40)
         powers = loci.powers(tuple(poly))
         suspects = abs(powers @ values) <= 1e-12 * (abs(powers) @ abs(values))
-        if not (suspects.any() or space.is_curved):
+        # A curved factor has no zero among the loci, but it puts each unknown into several terms.
+        is_product = space.is_curved and np.count_nonzero(coefficients.matrix, axis=0).min(initial=2) > 1
+        if not (suspects.any() or is_product):
             return Inequality(index, condition, divisors, poly, coefficients, ())
         exact = with_values(poly, self._generic, space.ring)
         # A constraint that is a factor is divided out: x·p >= 0 on {x >= 0} is p >= 0.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from flint import fmpq
@@ -82,15 +83,12 @@ class Subspace:
 
     def as_affine(self, forms: list[Form]) -> Affine:
         """Forms in the free unknowns, as rows over z."""
-        unknowns = np.array([j for form in forms for j in form], dtype=np.intp)
-        rows = np.repeat(np.arange(len(forms)), [len(form) for form in forms])
-        weights = np.array([float(weight) for form in forms for weight in form.values()])
-        varying, offset = unknowns != ONE, np.zeros(len(forms))
-        offset[rows[~varying]] = weights[~varying]
-        used, columns = np.unique(unknowns[varying], return_inverse=True)
-        matrix = np.zeros((len(forms), len(used)))
-        matrix[rows[varying], columns] = weights[varying] * self.sizes[unknowns[varying]]
-        return Affine(np.searchsorted(self.free, used), matrix, offset)
+        unknowns = np.fromiter(chain.from_iterable(forms), np.intp)
+        weights = np.fromiter(chain.from_iterable(form.values() for form in forms), float)
+        used = np.array(sorted({ONE}.union(*forms)), np.intp)  # ONE comes first
+        table = np.zeros((len(forms), len(used)))
+        table[np.arange(len(forms)).repeat(list(map(len, forms))), used.searchsorted(unknowns)] = weights
+        return Affine(self.free.searchsorted(used[1:]), table[:, 1:] * self.sizes[used[1:]], table[:, 0].copy())
 
     def entries(self, columns: Indices) -> Affine:
         """c[columns] as a function of z."""
