@@ -1,8 +1,9 @@
 """Splits a program and an objective into parts that share no unknown."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -64,15 +65,19 @@ def height(pieces: list[Affine]) -> int:
     return sum(len(piece.offset) for piece in pieces)
 
 
-def split(program: Program, objective: Objective) -> list[Part]:
-    """Unknowns that nothing mentions are in no part. Constant pieces of the objective are left out."""
+def split(program: Program, objective: Objective, without: Collection[int] = ()) -> list[Part]:
+    """Unknowns that nothing mentions are in no part. Constant pieces of the objective are left out.
+
+    So are the identities whose places are in `without`.
+    """
+    identities = {place: item for place, item in enumerate(program.identities) if place not in without}
     largest = [piece for piece in objective.largest if len(piece.offset)]
     coupled = np.concatenate([piece.columns for piece in largest] or [np.empty(0, np.intp)])
     squares, absolute = (
         [piece for piece in pieces if piece.matrix.size] for pieces in (objective.squares, objective.absolute)
     )
     nonnegative = [rows for rows in program.nonnegative if len(rows.offset)]
-    pieces = [*(identity.values for identity in program.identities), *nonnegative, *squares, *absolute]
+    pieces = [*(identity.values for identity in identities.values()), *nonnegative, *squares, *absolute]
     labels = merged(np.arange(program.size), [coupled, *(piece.columns for piece in pieces)])
     parts: dict[int, Part] = {}
 
@@ -83,10 +88,10 @@ def split(program: Program, objective: Objective) -> list[Part]:
             parts[label] = Part(np.flatnonzero(labels == label))
         return parts[label]
 
-    first_use: dict[int, int] = {}
-    ranks = [first_use.setdefault(id(identity.cone), len(first_use)) for identity in program.identities]
-    for place in sorted(range(len(ranks)), key=ranks.__getitem__):
-        identity = program.identities[place]
+    cones: dict[int, list[tuple[int, Identity]]] = {}
+    for place, identity in identities.items():
+        cones.setdefault(id(identity.cone), []).append((place, identity))
+    for place, identity in chain.from_iterable(cones.values()):
         part_of(identity.values.columns).identities.append((place, identity))
     for piece in nonnegative:
         part_of(piece.columns).nonnegative.append(piece)

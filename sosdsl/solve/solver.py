@@ -1,7 +1,8 @@
 """The entry point: a program, prepared once and solved for many objectives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 import picos
@@ -16,6 +17,7 @@ from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, find_groups, height, split
 from sosdsl.solve.program import Objective, Program, Solution, Status
 from sosdsl.solve.progress import TOLERANCE, Outcome
+from sosdsl.solve.slack import held_at, slack_links
 from sosdsl.solve.standard import layout_of, least_squares, recover, standardise
 from sosdsl.solve.workers import cores, one_blas_thread, run_all
 
@@ -45,6 +47,23 @@ class Solver:
     def minimise(self, objective: Objective, tolerance: float | None = None) -> Solution:
         """Each independent part ends within `tolerance` of its optimum, relative to its value."""
         self.deadline.check()
+        parts = self._split(objective)
+        if slack := dict(link for part in parts for link in slack_links(part)):
+            rest = self._minimise(self._split(objective, without=slack), tolerance)
+            if rest.status == "optimal":
+                links = self._minimise([held_at(*link, rest.unknowns) for link in slack.items()], tolerance)
+                if links.status == "optimal":
+                    pairs = zip(rest.factors, links.factors, strict=True)
+                    return replace(rest, factors=tuple(own or linking for own, linking in pairs))
+        return self._minimise(parts, tolerance)
+
+    def _split(self, objective: Objective, without: Collection[int] = ()) -> list[Part]:
+        parts = split(self.program, objective, without)
+        for part in parts if self.name == OWN_NAME else ():
+            find_groups(part)
+        return parts
+
+    def _minimise(self, parts: list[Part], tolerance: float | None) -> Solution:
         unknowns = np.zeros(self.program.size)
         factors: list[tuple[Floats, ...]] = [()] * len(self.program.identities)
         statuses: set[Status] = set()
@@ -67,10 +86,6 @@ class Solver:
                     factors[place] = tuple(np.sqrt(batch.row_scales[index, row]) * group for group in blocks)
                     row += len(identity.values.offset)
 
-        parts = split(self.program, objective)
-        if self.name == OWN_NAME:
-            for part in parts:
-                find_groups(part)
         jobs, threads = _plan(parts)
         with one_blas_thread():
             run_all(work, jobs, threads if self.name == OWN_NAME else 1, self.deadline)

@@ -13,7 +13,6 @@ from threadpoolctl import ThreadpoolController
 from sosdsl.deadline import Deadline
 
 Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
@@ -30,11 +29,13 @@ def one_blas_thread() -> AbstractContextManager[object]:
 
 
 def run_all(
-    work: Callable[[Job, Callable[[], None]], Result], jobs: Sequence[Job], threads: int, deadline: Deadline
-) -> list[Result]:
+    work: Callable[[Job, Callable[[], None]], None], jobs: Sequence[Job], threads: int, deadline: Deadline
+) -> None:
     """`work` gets a job and a function to call often, which raises once the job should stop."""
     if threads <= 1:
-        return [work(job, deadline.check) for job in jobs]
+        for job in jobs:
+            work(job, deadline.check)
+        return
     released, stopped = threading.Event(), threading.Event()
 
     def check() -> None:
@@ -49,7 +50,6 @@ def run_all(
         released.set()
         for future in as_completed(futures):
             future.result()
-        return [future.result() for future in futures]
     finally:
         stopped.set()  # after Ctrl-C or an error, the other jobs end at their next check
         released.set()
