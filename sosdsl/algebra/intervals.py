@@ -74,7 +74,7 @@ def _power(low: sp.Expr, high: sp.Expr, exponent: sp.Expr) -> Interval:
 
 
 def _sine(low: sp.Expr, high: sp.Expr) -> Interval:
-    if low.is_infinite or high.is_infinite:
+    if low.is_infinite or high.is_infinite or float(high - low) > 7:  # a whole period
         return sp.S.NegativeOne, sp.S.One
     values = [sp.sin(low), sp.sin(high)]
     for peak in (sp.S.One, sp.S.NegativeOne):

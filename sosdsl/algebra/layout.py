@@ -12,6 +12,8 @@ from sosdsl.algebra.scaling import Scaling
 from sosdsl.language import limits
 from sosdsl.language.model import Model, Poly
 
+MOST_POLY_TERMS = 2_000  # learning takes their cube in time: minutes at this many
+
 
 @dataclass(frozen=True)
 class PolyLayout:
@@ -50,6 +52,8 @@ class Layout:
                 "too many unknown coefficients",
                 poly.span,
             )
+            what = f"a poly of degree {highest} in {variables} variables has too many terms ({terms:,})"
+            limits.require(terms, MOST_POLY_TERMS, what, poly.span)
             # About a shifted centre the user's low terms are no set of monomials; conditions remove them.
             lowest = 0 if self.is_shifted(poly) else poly.lowest
             laid_out.append(PolyLayout(start, poly.variables, monomials(variables, highest, lowest)))

@@ -1,6 +1,6 @@
 """What a group of squares adds up to, and whether it is nonnegative. All arithmetic is in whole numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -59,9 +59,10 @@ def expanded(squares: Squares, space: Space) -> fmpq_mpoly:
 def _grams(factors: NDArray[np.int64], spread: fmpz_mat | None) -> np.ndarray:
     """A row with the entries of each (BL)(BL)ᵀ, in integers that cannot overflow."""
     if spread is None and factors.shape[1] == 1:
-        return factors[:, 0].astype(object) ** 2
-    matrices = (fmpz_mat(rows) if spread is None else spread * fmpz_mat(rows) for rows in factors.tolist())
-    entries = chain.from_iterable((matrix * matrix.transpose()).entries() for matrix in matrices)
+        entries: Iterable[fmpz] = (x * x for x in map(fmpz, factors.ravel().tolist()))
+    else:
+        roots = (fmpz_mat(rows) if spread is None else spread * fmpz_mat(rows) for rows in factors.tolist())
+        entries = chain.from_iterable((root * root.transpose()).entries() for root in roots)
     return np.fromiter(entries, object).reshape(len(factors), -1)
 
 

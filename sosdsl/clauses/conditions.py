@@ -11,7 +11,7 @@ from sosdsl.algebra.intervals import Interval, enclose, moderated
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.linearity import NotAffine, nonlinear_params
 from sosdsl.algebra.numbers import IRRATIONAL_RADIUS, outward, to_flint
-from sosdsl.algebra.ring import FormPoly, Ring, context, form_poly, remainder
+from sosdsl.algebra.ring import ONE, FormPoly, Ring, context, form_poly, remainder
 from sosdsl.algebra.scaling import Axis, axis_for
 from sosdsl.algebra.sets import Set
 from sosdsl.clauses.claim import Requirement, Sign
@@ -35,6 +35,11 @@ class Condition:
     coordinates: tuple[Coordinate, ...]
     where: Set
     is_rescaled: bool  # a positive factor was left out, so a δ would be in no known units
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it is free of unknowns."""
+        return all(form.keys() == {ONE} for form in self.poly.values())
 
     @property
     def is_lifted(self) -> bool:

@@ -60,14 +60,16 @@ def load_result(path: str | os.PathLike[str], stored: Stored) -> Result:
         estimate = _converter.structure(body["estimate"], Estimate)
         if not _describes(estimate, layout):
             raise ValueError("its estimate is not that of its model")
-        return Result(layout, proof, stored.data, estimate)
+        # Starts are read by position, and another program may have sorted the file's keys.
+        initial = tuple({x.name: start[x.name] for x in model.states} for start in estimate.initial)
+        return Result(layout, proof, stored.data, replace(estimate, initial=initial))
 
 
 def _describes(estimate: Estimate, layout: Layout) -> bool:
     model = layout.model
     states = {state.name for state in model.states}
     return (
-        all(start.keys() == states for start in estimate.initial)
+        all(start.keys() == states and all(map(math.isfinite, start.values())) for start in estimate.initial)
         and {*estimate.misfit, *estimate.noise, *estimate.drift} <= states
         and {*estimate.stderr, *estimate.flags} <= {*model.lets, *(param.name for param in model.params)}
         and all(0 <= index < len(model.clauses) for doubt in estimate.doubts for index in doubt.clauses)

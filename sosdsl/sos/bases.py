@@ -1,8 +1,8 @@
 """Which multipliers a certificate may use, and which polynomials may be squared beside each."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 from flint import fmpq, fmpq_mpoly
@@ -31,11 +31,21 @@ def space_monomials(space: Space, degree: int, direction_degree: int) -> tuple[M
     return tuple((*place, *aim, *errors) for place in monomials(space.positions, degree) for aim in aims)
 
 
-def ideal_members(space: Space, degree: int) -> Iterator[fmpq_mpoly]:
-    """The multiples of the set's equalities, up to this degree."""
-    for equality in map(space.nominal, space.zero):
-        for monomial in space_monomials(space, degree - int(equality.total_degree()), 2):
-            yield equality * space.ring.term(1, monomial)
+def ideal_members(space: Space, degree: int) -> dict[Monomial, fmpq_mpoly]:
+    """Each monomial that the set's equalities reduce, less what they reduce it to.
+
+    These span the multiples of the equalities that the checker's division removes, up to this degree.
+    """
+    equalities = [h for h in map(space.nominal, space.zero) if h]
+    powers = {m: space.ring.term(1, m) for m in _reducible(space_monomials(space, degree, 2), equalities)}
+    return {monomial: power - remainder(power, equalities) for monomial, power in powers.items()}
+
+
+def _reducible(candidates: Sequence[Monomial], equalities: Sequence[fmpq_mpoly]) -> list[Monomial]:
+    if not equalities:
+        return []
+    leading = np.array([list(map(int, h.monomial(0))) for h in equalities])
+    return list(compress(candidates, (np.array(candidates)[:, None] >= leading).all(axis=2).any(axis=1)))
 
 
 def full_slots(space: Space, degree: int) -> list[Slot]:
@@ -43,25 +53,20 @@ def full_slots(space: Space, degree: int) -> list[Slot]:
     needed = sorted(set(range(len(space.nonnegative))) - implied_bounds(space))
     linear = [index for index in needed if space.nominal(space.nonnegative[index]).total_degree() == 1]
     singles = [(index,) for index in needed]
-    leading = [tuple(map(int, h.monomial(0))) for h in space.zero]
     bases: dict[int, tuple[Monomial, ...]] = {}
     slots = []
-    for multiplier in [(), *singles, *combinations(linear, 2)]:
+    for multiplier in [(), *singles, *combinations(linear if degree > 1 else (), 2)]:
         weight = space.nominal(space.product(multiplier))
         half = (degree - int(weight.total_degree())) // 2
         if half < 0 or not remainder(weight, space.zero):
             continue
         if half not in bases:
             # A monomial that an equality reduces adds nothing but a direction in which Q can grow for ever.
-            bases[half] = tuple(
-                m for m in space_monomials(space, half, 1) if not any(_divides(a, m) for a in leading)
-            )
+            everything = space_monomials(space, half, 1)
+            reducible = set(_reducible(everything, space.zero))
+            bases[half] = tuple(m for m in everything if m not in reducible)
         slots.append(Slot(multiplier, weight, bases[half]))
     return slots
-
-
-def _divides(divisor: Monomial, monomial: Monomial) -> bool:
-    return all(a <= b for a, b in zip(divisor, monomial, strict=True))
 
 
 def without_redundant(slots: list[Slot], degree: int) -> list[Slot]:

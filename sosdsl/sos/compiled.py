@@ -66,19 +66,18 @@ class Compiled:
             nodes, coefficients = nodes_of(cone), item.coefficients
             powers = powers_at(nodes, tuple(item.poly))
             matrix, offset = powers @ coefficients.matrix, powers @ coefficients.offset
-            scale = max(abs(matrix).max(initial=0), abs(offset).max())
-            values = Affine(coefficients.columns, matrix / scale, offset / scale)
+            scale = max(matrix.max(initial=0), -matrix.min(initial=0), abs(offset).max())
+            matrix /= scale
+            values = Affine(coefficients.columns, matrix, offset / scale)
             key = (cone, values.columns.tobytes(), values.at(generic).round(12).tobytes())
             if key not in seen:
                 seen[key] = len(identities)
                 # Multiples of the set's equalities may take any sign, so each is one more unknown.
-                spare = size + np.arange(nodes.free_values.shape[1])
-                size += len(spare)
-                columns, matrix = (
-                    np.append(values.columns, spare),
-                    np.hstack([values.matrix, nodes.free_values]),
-                )
-                identities.append(Identity(Affine(columns, matrix, values.offset), nodes.blocks))
+                if spare := nodes.free_values.shape[1]:
+                    columns = np.append(values.columns, size + np.arange(spare))
+                    values = Affine(columns, np.hstack([matrix, nodes.free_values]), values.offset)
+                    size += spare
+                identities.append(Identity(values, nodes.blocks))
                 self._nodes.append(nodes)
             self.shares[item] = Share(seen[key], scale)
         self.program = Program(size, tuple(identities), ())

@@ -51,24 +51,24 @@ class Cone:
     is_full: bool  # it holds 1 in its interior, and spans every polynomial of its degree
 
     @cached_property
-    def spanning(self) -> tuple[list[Terms], list[Terms]]:
-        """A basis for the multiples of the equalities, and what completes it to one for the cone's span."""
-        if self.is_full:
-            own = [{monomial: fmpq(1)} for monomial in space_monomials(self.space, self.degree, 2)]
-        else:
-            own = self._span.members
-        if not self._multiples:
-            return [], own
-        echelon: Echelon[Monomial | int] = Echelon()
-        multiples, others = (
-            [terms for terms in polys if echelon.add(dict(terms.items()), _highest_monomial) is None]
-            for polys in (self._multiples, own)
-        )
-        return multiples, others
+    def multiples(self) -> dict[Monomial, Terms]:
+        """A basis for the multiples of the set's equalities, by leading monomial."""
+        return {m: terms_of(poly) for m, poly in ideal_members(self.space, self.degree).items()}
 
-    @cached_property
-    def _multiples(self) -> list[Terms]:
-        return [terms_of(member) for member in ideal_members(self.space, self.degree)]
+    @property
+    def members(self) -> list[Terms]:
+        """What completes those to a basis for the cone's span, in order of rising degree."""
+        if self.is_full:
+            everything = space_monomials(self.space, self.degree, 2)
+            return [{monomial: fmpq(1)} for monomial in everything if monomial not in self.multiples]
+        if not self.multiples:
+            return self._span.members
+        echelon: Echelon[Monomial | int] = Echelon()
+        polys = [*self.multiples.values(), *self._span.members]
+        independent = [
+            terms for terms in polys if echelon.add(dict(terms.items()), _highest_monomial) is None
+        ]
+        return independent[len(self.multiples) :]
 
     def unreachable(self, poly: FormPoly) -> list[Form]:
         """Forms that must be zero for the polynomial to lie in the cone's span."""
@@ -117,7 +117,7 @@ class Cone:
             | {key: -value for key, value in echelon.solved[pivot].items() if isinstance(key, tuple)}
             for pivot in sorted((key for key in echelon.solved if isinstance(key, tuple)), key=sum)
         ]
-        for terms in self._multiples:
+        for terms in self.multiples.values():
             add(None, terms)
         return _Span(echelon, entries, members)
 

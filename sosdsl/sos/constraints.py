@@ -11,7 +11,9 @@ from flint import fmpq
 
 from sosdsl.algebra.layout import Layout
 from sosdsl.arrays import Floats
+from sosdsl.certify.checker import check
 from sosdsl.certify.proof import Proof
+from sosdsl.clauses.conditions import Condition
 from sosdsl.clauses.lower import lower
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Undecided
@@ -27,6 +29,13 @@ from sosdsl.sos.subspace import Subspace
 
 _WORK_FOR_PROOF = 1e9  # Σ points³ up to which a higher degree is tried, to find any certificate at all
 _SAMPLES = 300
+_MOST_EVIDENT_TERMS = 2000
+
+
+def _is_evident(layout: Layout, condition: Condition) -> bool:
+    """Whether it has no unknowns, and the checker needs no certificate for it."""
+    is_quick = condition.is_known and len(condition.poly) <= _MOST_EVIDENT_TERMS
+    return is_quick and not check(layout, condition, (), ()).delta
 
 
 class Constraints:
@@ -43,7 +52,11 @@ class Constraints:
     ) -> None:
         self._layout, self._solver, self._deadline, self._zeros = layout, solver, deadline, zeros
         self._conditions = {i: c for i, c in enumerate(lower(layout).conditions) if c.claim not in without}
-        self._inequalities = {i: c for i, c in self._conditions.items() if c.sign == "nonnegative"}
+        self._inequalities = {
+            i: c
+            for i, c in self._conditions.items()
+            if c.sign == "nonnegative" and not _is_evident(layout, c)
+        }
         self._rung = 0
         self._is_unrefuted = False
         self._subspace = self._equalities(sizes) or self._give_up("the equalities have no common solution")

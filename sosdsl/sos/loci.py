@@ -50,7 +50,10 @@ class Loci:
 
     def __init__(self, space: Space, anchors: Sequence[Pattern]) -> None:
         self._space = space
-        self._limits = [terms_of(g) for g in (*space.nonnegative, *space.zero, *(-h for h in space.zero))]
+        slanted_or_curved = (g for g in space.nonnegative if sum(g.degrees()) > 1)
+        self._limits = list(map(terms_of, (*slanted_or_curved, *space.zero, *(-h for h in space.zero))))
+        ends = [[np.nan if end is None else float(end) for end in ends] for ends in space.box]
+        self._low, self._high = np.array(ends).T
         patterns = sorted(_patterns(space, anchors), key=lambda pattern: -pattern.count(None))
         slanted = [
             i for i, g in enumerate(space.nonnegative) if g.total_degree() == 1 and sum(g.degrees()) > 1
@@ -94,7 +97,8 @@ class Loci:
         return movable.any(axis=1)
 
     def _is_inside(self, points: Floats) -> np.ndarray:
-        return (float_values(self._limits, points) >= -1e-12).all(axis=1)
+        beyond = np.hstack([self._low - points, points - self._high, -float_values(self._limits, points)])
+        return np.count_nonzero(beyond > 1e-12, axis=1) == 0
 
     def among(self, suspects: np.ndarray) -> Iterator[Locus]:
         """The loci of the flagged points, made exact, without those that lie in another."""

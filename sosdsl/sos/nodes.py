@@ -14,10 +14,10 @@ from sosdsl.clauses.space import Space
 from sosdsl.solve.program import Blocks
 from sosdsl.sos.cone import Cone
 
-_CANDIDATES_PER_POINT, _SPARE_CANDIDATES = 2, 40
+_CANDIDATES_IN_A_BOX, _CANDIDATES_IN_A_SET = 4, 2  # for each point
 _SWEEPS, _DRAWS = 3, 4  # of the Gibbs sampler; the points need only be spread roughly like the set
-_ON_THE_SET = 1e-15
-_WEAKEST_PIVOT = 1e-6
+_ON_THE_SET = 1e-15  # a distance; the multiples of the equalities must vanish to rounding
+_WEAKEST_PIVOT = 1e-6  # below this, a residual at the points would be a large remainder on the box
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +51,16 @@ def nodes_of(cone: Cone) -> Nodes:
 
 
 def _place_nodes(cone: Cone) -> Nodes:
-    multiples, members = cone.spanning
+    members, multiples = cone.members, []
     points = _inside(cone.space, members)
     if points is None:
+        multiples = list(cone.multiples.values())
         polys = members + multiples
-        points = _leja_points(_in_window(cone.space, 4*len(polys)+8), polys)[0]
-    else:
-        multiples = []
+        points = _leja_points(_in_window(cone.space, _CANDIDATES_IN_A_BOX * len(polys) + 8), polys)[0]
     free_values = np.linalg.qr(float_values(multiples, points))[0] * np.sqrt(len(points))
-    factors = float_values([*map(terms_of, cone.space.nonnegative), terms_of(cone.space.product(()))], points).T
+    factors = float_values(
+        [*map(terms_of, cone.space.nonnegative), terms_of(cone.space.product(()))], points
+    ).T
     blocks, to_exact, norms = [], [], []
     for group in cone.groups:
         basis, triangle = np.linalg.qr(float_values(group.terms, points) / np.sqrt(len(points)))
@@ -82,7 +83,7 @@ def _inside(space: Space, members: list[Terms]) -> Floats | None:
     equalities = [terms_of(space.nominal(h)) for h in space.zero]
     if not slanted and not equalities:
         return None
-    candidates = _in_window(space, _CANDIDATES_PER_POINT * len(members) + _SPARE_CANDIDATES)
+    candidates = _in_window(space, _CANDIDATES_IN_A_SET * len(members) + 40)
     if slanted:
         _wander(space, slanted, candidates)
     if equalities:
@@ -124,5 +125,3 @@ def _leja_points(candidates: Floats, polys: list[Terms]) -> tuple[Floats, float]
     for row, swap in enumerate(swaps.tolist()):
         order[row], order[swap] = order[swap], order[row]
     return candidates[order[: len(polys)]], abs(factors.diagonal()).min()
-
-

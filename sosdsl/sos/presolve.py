@@ -207,8 +207,8 @@ def _slots(space: Space, degree: int, support: list[Monomial]) -> tuple[list[bas
     if slots is full:
         full = slots = bases.without_redundant(full, degree)
     if not (space.is_bounded and (0,) * len(space.box) in support):
-        present = support + [m for member in bases.ideal_members(space, degree) for m in terms_of(member)]
-        slots = bases.prune_by_support(slots, present)
+        multiples = bases.ideal_members(space, degree).values()
+        slots = bases.prune_by_support(slots, support + [m for poly in multiples for m in terms_of(poly)])
     return slots, space.is_bounded and not space.directions and slots == full
 
 

@@ -88,7 +88,9 @@ class Subspace:
         used = np.array(sorted({ONE}.union(*forms)), np.intp)  # ONE comes first
         table = np.zeros((len(forms), len(used)))
         table[np.arange(len(forms)).repeat(list(map(len, forms))), used.searchsorted(unknowns)] = weights
-        return Affine(self.free.searchsorted(used[1:]), table[:, 1:] * self.sizes[used[1:]], table[:, 0].copy())
+        return Affine(
+            self.free.searchsorted(used[1:]), table[:, 1:] * self.sizes[used[1:]], table[:, 0].copy()
+        )
 
     def entries(self, columns: Indices) -> Affine:
         """c[columns] as a function of z."""

@@ -74,7 +74,7 @@ def witnesses(layout: Layout, conditions: Sequence[Condition], deadline: Deadlin
     own = {where: list(_points_of(where, layout)) for where in sets}
     unit = Subspace(np.ones(layout.count))
     for condition in conditions:
-        if all(form.keys() == {ONE} for form in condition.poly.values()):
+        if condition.is_known:
             own[condition.where] += _worst_points(condition, layout, unit)
     pool = sorted(dict.fromkeys(point for points in own.values() for point in points), key=_complexity)
     floats = np.array([[float(value) for value in point] for point in pool]).reshape(
@@ -207,8 +207,7 @@ def _directions(count: int) -> list[tuple[int, ...]]:
 
 def _evaluated(condition: Condition, points: list[Point], free: Floats, unit: Subspace) -> Iterator[Witness]:
     space = condition.space
-    is_known = all(form.keys() == {ONE} for form in condition.poly.values())
-    may_be_irrational = not is_known and any(not c.meaning.is_Symbol for c in condition.coordinates)
+    may_be_irrational = not condition.is_known and any(not c.meaning.is_Symbol for c in condition.coordinates)
     for direction in _directions(space.directions):
         rows = _rows(condition, free, np.array(direction), unit)
         for point, slopes, constant in zip(points, rows.matrix, rows.offset, strict=True):

@@ -49,6 +49,15 @@ def test_a_fit_comes_back_whole(fit, tmp_path, carrier):
     np.testing.assert_array_equal(back.result.data.runs[0].rates, fit.result.data.runs[0].rates)
 
 
+def test_starts_keep_the_order_of_the_states_when_the_keys_are_sorted(tmp_path):
+    t = np.linspace(0, 2, 20)
+    model = sosdsl.parse("state y, x\nparam k\ny' = -k*y\nx' = -k*x")
+    model.fit({"t": t, "y": 3 * np.exp(-t), "x": np.exp(-t)}).save(path := tmp_path / "fit.json")
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    (start,) = sosdsl.load_fit(path).result.estimate.initial
+    assert list(start.values()) == pytest.approx([3, 1], rel=1e-3)
+
+
 def test_a_file_of_version_1_opens_whole():
     fit = sosdsl.load_fit(VERSION_1)
     assert [clause.verdict for clause in fit.verify().clauses] == ["exact"] * 3

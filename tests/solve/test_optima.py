@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from solve_programs import affine, box_cone, certificate_quality, cooperative, monomials
 
 from sosdsl.deadline import Deadline
-from sosdsl.solve import parts
+from sosdsl.solve import parts, slack
 from sosdsl.solve.program import Affine, Blocks, Identity, Objective, Program
 from sosdsl.solve.solver import Solver
 
@@ -161,6 +161,25 @@ def test_equations_linked_by_one_identity_match_the_dense_solve(loss, rows, monk
     grouped = solve(program, objective, tolerance=1e-6)
     assert objective.at(grouped.unknowns) == pytest.approx(objective.at(dense), rel=1e-4)
     assert certificate_quality(program, grouped)[0] < 1e-13
+
+
+@pytest.mark.parametrize(("cap", "misled"), [(3.0, False), (0.05, True)])
+def test_a_link_that_seems_slack_is_set_aside_and_still_holds(cap, misled, monkeypatch):
+    program, objective, _ = cooperative(3, 3, 100, 0.01)
+    points, cone = box_cone(3, 3)
+    sum_is_small = Identity(affine(-np.tile(monomials(points, 3), 3), cap), cone)
+    program = Program(program.size, (sum_is_small, *program.identities), ())
+    dense = optimum(program, objective, tolerance=1e-6)
+
+    monkeypatch.setattr(parts, "_FEWEST_TO_GROUP", 0)
+    if misled:
+        monkeypatch.setattr(slack, "_CLEARANCE", -1e9)
+    (part,) = parts.split(program, objective)
+    parts.find_groups(part)
+    assert [place for place, _ in slack.slack_links(part)] == [0]
+    solution = solve(program, objective, tolerance=1e-6)
+    assert objective.at(solution.unknowns) == pytest.approx(objective.at(dense), rel=1e-4)
+    assert certificate_quality(program, solution)[0] < 1e-13
 
 
 def test_each_part_is_solved_to_its_own_scale():

@@ -19,6 +19,12 @@ def model(text):
         "state x in [-1, 1]; x' = x^2; x' <= 1.1",
         "state x in [-1, 1]; x' = x^2; x' <= 1",
         "state x; x' = 1 + x; x' >= 0 on {x^2 = 1}",
+        "state x in [0, 1]; x' = sum(sin(i*x)/i^2 for i in 1..30); x' <= 2",
+        # The real points of these equalities do not determine a polynomial modulo them.
+        "state x, y in [-1, 1]; x' = x*y + 0.1; y' = 0; x' >= 0 on {x^4 + x^2*y^2 = 0}",
+        # These are too many for a Gröbner basis.
+        "state a, b, c, d in [-1, 1]; a' = 0; b' = 0; c' = 0; d' = 0; a + b <= 1.8 on "
+        "{a^4 + b^4 + c^4 + d^4 = 1, a^4 + 2*a*b^3 + 3*a*c^3 = 0.2, a*b*c*d = 0.01, c^3*d = a*b}",
         "state x; x' = (x - 0.5)^2*(x + 2)^2; x' >= 0",
         "state x, y; x' = y - x; y' = x - y; (x^2 + y^2)' <= 0",
         "state x, y; x' = -x^3 - y; y' = x - y^3; (x^2 + y^2)' <= 0",
