@@ -45,7 +45,8 @@ def _reducible(candidates: Sequence[Monomial], equalities: Sequence[fmpq_mpoly])
     if not equalities:
         return []
     leading = np.array([list(map(int, h.monomial(0))) for h in equalities])
-    return list(compress(candidates, (np.array(candidates)[:, None] >= leading).all(axis=2).any(axis=1)))
+    divisors = np.all(np.array(candidates)[:, None] >= leading, axis=2).sum(axis=1)
+    return list(compress(candidates, divisors))
 
 
 def full_slots(space: Space, degree: int) -> list[Slot]:
