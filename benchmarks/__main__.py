@@ -22,6 +22,7 @@ RUNS = [
     "switched",
     "features",
     "commands",
+    "large",
     "commands --only bootstrap --data {data}",
 ]
 

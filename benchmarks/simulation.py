@@ -137,7 +137,11 @@ def for_scale(modules: dict[Case, ModuleType]) -> None:
 
 def batched_rates(modules: dict[Case, ModuleType]) -> None:
     counts = 1000, 100_000
-    table("Batched f: times the speed of heyoka's cfunc", "Field", *(f"{count:,} points" for count in counts))
+    table(
+        "Batched f: times the speed of heyoka's cfunc, given columns as it is / given rows",
+        "Field",
+        *(f"{count:,} points" for count in counts),
+    )
     for case, module in modules.items():
         functions = [
             heyoka.cfunc(
@@ -150,8 +154,10 @@ def batched_rates(modules: dict[Case, ModuleType]) -> None:
         for points in map(case.starts, counts):
             columns = points.T.copy()  # heyoka's own layout
             peer = min((functools.partial(f, columns) for f in functions), key=lambda job: seconds(job, 1))
-            theirs, mine = in_turn(peer, functools.partial(module.f, points))
-            cells.append(f"{theirs / mine:.1f}× ({shown(mine)})")
+            theirs, *mine = in_turn(
+                peer, *(functools.partial(module.f, each) for each in (columns.T, points))
+            )
+            cells.append(" / ".join(f"{theirs / each:.1f}× ({shown(each)})" for each in mine))
         row(case.name, *cells)
 
 

@@ -159,11 +159,11 @@ SAMPLERS = (disease, pendulum, tumour, lorenz, sir, gradient, contracting, contr
 def main() -> None:
     for sampler in SAMPLERS:
         columns = sampler()
-        rows = (
-            [float(f"{value:.8g}") if isinstance(value, float) else value for value in row]
-            for row in zip(*columns.values(), strict=True)
+        rounded = (
+            np.array([float(f"{value:.8g}") if isinstance(value, float) else value for value in column])
+            for column in columns.values()
         )
-        write_whole(Path(__file__).with_name(f"{sampler.__name__}.csv"), csv_text(list(columns), rows))
+        write_whole(Path(__file__).with_name(f"{sampler.__name__}.csv"), csv_text(list(columns), rounded))
 
 
 if __name__ == "__main__":

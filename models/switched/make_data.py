@@ -29,8 +29,8 @@ def main() -> None:
     }
     tables |= {f"letter_{letter}": as_columns(letter_runs(letter, 10, seed=0), "xy") for letter in LETTERS}
     for name, columns in tables.items():
-        rows = zip(*((column.round(4) + 0).tolist() for column in columns.values()), strict=True)
-        write_whole(FOLDER / f"{name}.csv", csv_text(list(columns), rows))
+        rounded = (column.round(4) + 0 for column in columns.values())
+        write_whole(FOLDER / f"{name}.csv", csv_text(list(columns), rounded))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from sosdsl.cli.arguments import parse_arguments
 from sosdsl.errors import Error, Undecided
 
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as shells report these signals
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_OBJECTS_BETWEEN_COLLECTIONS = 700_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -134,10 +134,7 @@ def _grid(first: float, last: float, step: float | None, width: int) -> Floats:
 def _table(fit: Fit, times: Floats, states: Floats) -> str:
     """With the names under which sosdsl reads data. After a blow-up the cells are empty."""
     header = ["time" if "t" in fit.states else "t", *fit.states]
-    rows = np.column_stack([np.tile(times, len(states)), np.concatenate(states)])
-    if len(states) == 1 and np.isfinite(rows).all():
-        return csv_text(header, rows)
-    cells = np.where(np.isfinite(rows), rows.astype(object), "")
+    columns = [np.tile(times, len(states)), *np.concatenate(states).T]
     if len(states) == 1:
-        return csv_text(header, cells)
-    return csv_text(["run", *header], ([1 + k // len(times), *row] for k, row in enumerate(cells.tolist())))
+        return csv_text(header, columns)
+    return csv_text(["run", *header], [1 + np.arange(len(states)).repeat(len(times)), *columns])

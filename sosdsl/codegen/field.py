@@ -19,6 +19,7 @@ _LONGEST_INLINE = 45  # characters; longer expressions get a name
 _FUNCTION_COST = 25
 _BULKY_RATES = 300
 _LONGEST_TAYLOR_STEP = 4000
+_CROWDED_TAYLOR_STEP = 550  # beyond this, the series of a second register of lanes spill more than they gain
 _SUM, _PRODUCT, _ATOM = range(3)
 
 
@@ -35,6 +36,7 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
     chosen = Lowering(dynamics, dense=True)
     operations = _operations(chosen.graph, chosen.rates)
     bulky = _operations(chosen.graph, chosen.rates, tables=False) > _BULKY_RATES
+    crowded = False
     method = "Iteration" if dynamics.discrete else "RungeKutta"
     if allow_taylor and not dynamics.discrete and not bulky:
         n = len(dynamics.states)
@@ -43,6 +45,7 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
         # Runge-Kutta takes about twice the steps, each of 12 evaluations and 100 multiply-adds for a state.
         if cost < min(_LONGEST_TAYLOR_STEP, 2 * (12 * operations + 100 * n)):
             chosen, method, bulky = best, "Taylor", cost > _LONGEST_TAYLOR_STEP / 2
+            crowded = cost > _CROWDED_TAYLOR_STEP
     paces = find_switches(dynamics.rates, dynamics.states)
     source = _tables(chosen.graph) + _function("rates", chosen.graph, chosen.rates, dynamics)
     source += "\n\n" + _function("switches", chosen.graph, list(map(chosen.node, paces)), dynamics)
@@ -54,6 +57,7 @@ def write_field(dynamics: Dynamics, allow_taylor: bool = True) -> Field:
         "paces": tuple(map(tuple, paces.values())),
         "operations": operations,
         "bulky": bulky,
+        "crowded": crowded,
         "rooted": any(node.operation == "root" for node in chosen.graph.nodes),
         "ranges": tuple(
             (state, max(a, -1.7e308), min(b, 1.7e308)) for state, (a, b) in chosen.ranges.items()

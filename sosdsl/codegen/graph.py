@@ -63,9 +63,9 @@ class Graph:
         while terms:
             counts = Counter(factor for monomial in terms for factor, _ in monomial)
             factor = max(counts, key=lambda k: (counts[k], -k))
-            holders = [monomial for monomial in terms if factor in dict(monomial)]
-            least = min(dict(monomial)[factor] for monomial in holders)
-            quotient = {multiply(monomial, ((factor, -least),)): terms.pop(monomial) for monomial in holders}
+            powers = {monomial: power for monomial in terms for node, power in monomial if node == factor}
+            least = min(powers.values())
+            quotient = {_divided(monomial, factor, least): terms.pop(monomial) for monomial in powers}
             summands.append(self.node("*", self.horner(quotient), self.power(factor, least)))
         # The short summands come first, so that they need not wait for the long ones.
         return self._sum(summands[:1] + summands[:0:-1] if self._is_leaf(summands[0]) else summands[::-1])
@@ -88,6 +88,11 @@ class Graph:
 
     def _is_leaf(self, node: int) -> bool:
         return not self.nodes[node].operands
+
+
+def _divided(monomial: Monomial, factor: int, times: int) -> Monomial:
+    lowered = [(node, power - times) if node == factor else (node, power) for node, power in monomial]
+    return tuple([pair for pair in lowered if pair[1]])
 
 
 def multiply(*monomials: Monomial) -> Monomial:

@@ -33,7 +33,7 @@ class Impatient:
     def kernel(
         self, name: str, algorithm: Callable[..., int], registers: int, arrays: int
     ) -> Callable[..., int]:
-        run = self._at_points if name in ("rates_at", "jacobians_at") else self._along_trajectories
+        run = self._at_points if name.startswith(("rates", "jacobians")) else self._along_trajectories
         return np.errstate(all="ignore")(functools.partial(run, name, algorithm))
 
     def _spend(self, name: str, work: float, expected: float = 0.0) -> None:
@@ -44,7 +44,7 @@ class Impatient:
 
     def _at_points(self, name: str, algorithm: Callable[..., int], arrays: tuple[Floats, ...]) -> int:
         n = len(self._system.states)
-        count, passes = arrays[0].size // n, 1 if name == "rates_at" else 5 * n
+        count, passes = arrays[0].size // n, 1 if name.startswith("rates") else 5 * n
         self._spend(name, passes * (self._system.operations + 5 * n) * (1 + count / 700))
         return algorithm(Interpreter(n, lambda: None, max(1, min(count, _LARGEST_BATCH))), *arrays)
 
@@ -61,6 +61,11 @@ class Impatient:
             evaluation += 25 + n * operations + n * n * (1 + n / 60)
         elif name == "Iteration":  # which is a whole step
             evaluation += 60
+        # Each step of a map takes an evaluation, and each change of the inputs a step of twelve.
+        held = inputs.reshape(-1, len(self._system.inputs) or 1)
+        changes = np.count_nonzero((held[1:] != held[:-1]).any(axis=1)) * (1 if own_inputs else count)
+        least = count * (times[-1] - times[0]) if name == "Iteration" else 12 * changes
+        self._spend(name, 0, least * evaluation)
         m = Interpreter(n, lambda: self._spend(name, evaluation))
         before = self._spent[name]
         for k, start in enumerate(starts.reshape(count, n)):

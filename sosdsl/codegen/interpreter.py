@@ -93,6 +93,9 @@ class Interpreter(Roots):
         rows = array.reshape(-1, columns)[first : first + self.batch]
         return list(rows[0] if self.batch == 1 else rows.T.copy())
 
+    def read_column(self, array: Floats, first: int) -> Floats:
+        return array[first : first + self.batch]
+
     def write_column(self, array: Floats, first: int, number: Number) -> None:
         array[first : first + self.batch] = number
 

@@ -1,29 +1,18 @@
-"""Tables as CSV text."""
+"""Tables of numbers as CSV text."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+from sosdsl.arrays import Floats, Indices
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    """Numbers keep all their digits. Text that a spreadsheet would run as a formula gets a `'` before it."""
+def csv_text(header: Sequence[str], columns: Iterable[Floats | Indices]) -> str:
+    """Numbers keep all their digits, and a NaN leaves its cell empty.
+
+    The header holds a model's names. Those begin with a letter or `_`, so no spreadsheet runs one.
+    """
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, header))
-    if isinstance(rows, np.ndarray) and rows.dtype.kind in "iuf":
-        writer.writerows(rows.tolist())
-    else:
-        writer.writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str) and (
-        value.startswith(_FORMULA_STARTS) or value.lstrip().startswith(_FORMULA_STARTS)
-    ):
-        return f"'{value}"
-    return value
+    csv.writer(text, lineterminator="\n").writerow(header)
+    rows = zip(*(map(repr, column.tolist()) for column in columns), strict=True)
+    return text.getvalue() + "\n".join(map(",".join, rows)).replace("nan", "") + "\n"

@@ -61,7 +61,7 @@ class Printer:
     def _term(self, term: sp.Expr) -> _Term:
         negative, numbers, above, below = False, [], [], []
         for factor in sorted(sp.Mul.make_args(term), key=self._position):
-            if factor.is_Float or factor.is_infinite:
+            if factor.is_Number and not factor.is_Rational:  # a float, or infinite
                 negative ^= float(factor) < 0
                 numbers.append(self.number(abs(float(factor))))
             elif factor.is_Rational:

@@ -229,3 +229,12 @@ def test_pulses_in_many_lanes(build):
     module = build(dynamics(1, sp.exp(-(x**2))))
     starts = np.c_[np.linspace(-90, -10, 20), np.zeros(20)]
     assert_allclose(module.simulate(starts, [0, 100])[:, 1, 1], np.sqrt(np.pi), 1e-6)
+
+
+def test_points_in_either_order_give_the_same_rates(smooth):
+    points, pushes = RANDOM.normal(size=(37, 4)), RANDOM.normal(size=37)
+    a, b, c, d = points.T
+    for model in (smooth, interpreted(SMOOTH)):
+        columns = np.asfortranarray(points)
+        assert_allclose(model.f(columns, pushes).T, [a * a, c, pushes - np.sin(b), d * (d / 3 - 1)], 1e-12)
+        assert_allclose(model.jacobian(columns, pushes)[:, 2, 1], -np.cos(b), 1e-12)

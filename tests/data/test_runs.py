@@ -1,4 +1,3 @@
-import csv
 import io
 import subprocess
 import sys
@@ -164,11 +163,9 @@ def test_inputs_for_a_simulation(tmp_path):
     assert (times.tolist(), inputs.tolist()) == ([0, 1], [[5], [6]])
 
 
-def test_written_text_is_never_a_formula_and_numbers_stay_numbers():
-    text = csv_text(["=1+1", "a[1,2]", " @x"], [["-a", -0.1, np.float64(1 / 3)]])
-    rows = list(csv.reader(io.StringIO(text)))
-    assert rows == [["'=1+1", "a[1,2]", "' @x"], ["'-a", "-0.1", "0.3333333333333333"]]
-    assert csv_text(["x"], np.array([[-1.5], [1e-20]])) == "x\n-1.5\n1e-20\n"
+def test_written_tables_keep_their_names_and_digits():
+    text = csv_text(["a[1,2]", "nan"], [np.arange(3), np.array([np.nan, 1e-20, 1 / 3])])
+    assert text == '"a[1,2]",nan\n0,\n1,1e-20\n2,0.3333333333333333\n'
 
 
 def test_dates_that_pandas_read_as_integers_are_dates():

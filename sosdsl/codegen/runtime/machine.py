@@ -176,6 +176,9 @@ class Compiler(Elementary, Roots):
         entries = unpack(array.load(first * columns, columns * self.lane_count))
         return [pack(self, entries[i::columns], self.width) for i in range(columns)]
 
+    def read_column(self, array: Array, first: Number) -> Value:
+        return array.load(first, self.lane_count)
+
     def write_column(self, array: Array, first: Number, number: Number) -> None:
         array.store(first, self.lane_count, number)
 

@@ -115,7 +115,8 @@ class Model:
             tolerances = np.array([rtol, 0.0, *np.maximum(atol, 1e-100 * np.array(system.sizes))])
         name, make_method = method.suited_to(rtol)
         algorithm = functools.partial(integrate, system, make_method)
-        return self.engine.kernel(name, algorithm, method.registers if many else 0, 6), tolerances
+        registers = 1 if system.crowded and method is not self._stiff else method.registers
+        return self.engine.kernel(name, algorithm, registers * many, 6), tolerances
 
     def _in_chunks(self, kernel: Kernel, threads: int | None, *arrays: np.ndarray) -> list[Stop] | None:
         starts, times, inputs, tolerances, out = arrays
@@ -159,12 +160,15 @@ class Model:
         if u is not None or system.inputs:
             inputs = as_inputs(u, system, [points.shape[:-1]]).ravel()
         out = np.empty(points.shape + extra, float, "F")
-        kernel = self._point_kernel(algorithm, points.ndim == 2 and len(points) >= _LEAST_FOR_LANES)
-        kernel((points.ravel(), inputs, out.ravel("F")))
+        many = points.ndim == 2 and len(points) >= _LEAST_FOR_LANES
+        by_columns = many and points.flags.fnc  # as `f` itself and DataFrames give them
+        kernel = self._point_kernel(algorithm, many, by_columns)
+        kernel((points.ravel("F" if by_columns else "C"), inputs, out.ravel("F")))
         return out
 
-    def _new_point_kernel(self, algorithm: Any, many: bool) -> Kernel:
-        return self.engine.kernel(algorithm.__name__, functools.partial(algorithm, self.system), 2 * many, 3)
+    def _new_point_kernel(self, algorithm: Any, many: bool, by_columns: bool) -> Kernel:
+        name = algorithm.__name__ + "_columns" * by_columns
+        return self.engine.kernel(name, functools.partial(algorithm, self.system, by_columns), 2 * many, 3)
 
 
 def _call(kernel: Kernel, *arrays: np.ndarray) -> list[Stop] | None:

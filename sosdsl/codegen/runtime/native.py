@@ -99,7 +99,7 @@ class Native:
             _body((point, inputs, out))
             return out
 
-        function = self._around(rhs, functools.partial(rates_at, self.system), 0)
+        function = self._around(rhs, functools.partial(rates_at, self.system, False), 0)
         return Rhs(cached(function, f"rhs_{self.system.fingerprint}", on_disk=self._on_disk), self.system)
 
     def _around(self, function: Any, algorithm: Callable[..., Number], registers: int) -> Any:

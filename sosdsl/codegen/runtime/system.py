@@ -36,6 +36,7 @@ class System:
     sizes: tuple[float, ...]  # the typical magnitude of each state
     operations: int  # the cost of `rates`
     bulky: bool  # whether its code is so long that compiling it soon matters more than the last speed
+    crowded: bool  # whether its Taylor series leave room for only one register of lanes
     rooted: bool  # whether `rates` takes a root of something that may reach zero
     ranges: tuple[tuple[int, float, float], ...]  # (state, least, most): what those roots allow
     proportional: tuple[int, ...]  # the states that are a factor of their own rate
