@@ -8,7 +8,8 @@ import numpy as np
 from sosdsl.api.field import FieldFit
 from sosdsl.api.fit import Fit
 from sosdsl.errors import Error
-from sosdsl.report import latex, outline, page
+from sosdsl.language.hints import counted
+from sosdsl.report import latex, page
 from sosdsl.report.bands import FEWEST_DRAWS, LEVEL
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def content_of(fit: Fit, bootstrap: "Bootstrap | None" = None) -> page.Content:
     if isinstance(fit, FieldFit):
         if bootstrap is None:
             return page.field_content(fit.result, {}, ())
-        note = f"Intervals and bands come from {outline.count(len(bootstrap), 'certified refit')}"
+        note = f"Intervals and bands come from {counted(len(bootstrap), 'certified refit')}"
         note += f"; {bootstrap.redrawn:,} more failed, and were drawn again" * bool(bootstrap.redrawn)
         note += f". That is too few for {LEVEL:.0%}, so they are too narrow" * (len(bootstrap) < FEWEST_DRAWS)
         return page.field_content(fit.result, bootstrap.intervals(), [note])

@@ -21,7 +21,8 @@ from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Infeasible
 from sosdsl.fit.file import Stored, write_fit_file
-from sosdsl.report.outline import count, verification_summary
+from sosdsl.language.hints import counted
+from sosdsl.report.outline import verification_summary
 from sosdsl.switched import claims, stored, text
 from sosdsl.switched.decide import NoneExist, decide
 from sosdsl.switched.exact import Refutation
@@ -245,7 +246,7 @@ def describe_switched(model: Model, data: Data) -> str:
     if not data.runs:
         return "\n".join([*lines, "data: none yet"])
     steps = problem_of(model, data).count
-    lines.append(f"data: {count(steps, 'step')} in {count(len(data.runs), 'run')}")
+    lines.append(f"data: {counted(steps, 'step')} in {counted(len(data.runs), 'run')}")
     return "\n".join(lines + [f"note: {note}" for note in (*data.notes, *_skipped(data, steps))])
 
 
@@ -298,4 +299,4 @@ def _own_problem(model: Model, data: Data) -> Problem | None:
 
 def _skipped(data: Data, steps: int) -> list[str]:
     skipped = skipped_steps(data, steps) if data.runs else 0
-    return [f"{count(skipped, 'step')} left out for a missing value or row"] if skipped > 0 else []
+    return [f"{counted(skipped, 'step')} left out for a missing value or row"] if skipped > 0 else []

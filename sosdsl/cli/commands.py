@@ -12,6 +12,7 @@ from sosdsl.cli import console, opening
 from sosdsl.cli.simulate import simulate
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Infeasible
+from sosdsl.language.hints import counted
 from sosdsl.report import outline
 from sosdsl.report.terminal import Page, clause_lines, describe_fit
 
@@ -75,9 +76,7 @@ def verify(arguments: Namespace) -> int:
         page, failed = _page(), sum(clause.verdict == "unproven" for clause in verification.clauses)
         outcome = "every certificate holds" if verification.clauses else "the model has no clauses to check"
         outcome = (
-            page.paint(f"FAILED: {outline.count(failed, 'clause')} unproven", "unproven")
-            if failed
-            else outcome
+            page.paint(f"FAILED: {counted(failed, 'clause')} unproven", "unproven") if failed else outcome
         )
         lines = clause_lines(outline.clause_rows(opened.model, verification), page)
         console.show("\n".join([*lines, f"{arguments.file}: {outcome}"]))

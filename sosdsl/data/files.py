@@ -13,6 +13,7 @@ from sosdsl.data.columns import Roles, listed
 from sosdsl.data.header import Row, best_header, is_comment, is_units, no_header, uncommented
 from sosdsl.data.sheet import Sheet, as_cell
 from sosdsl.errors import Error
+from sosdsl.language.hints import counted
 from sosdsl.language.limits import require
 
 CHARACTERS = 300_000_000
@@ -171,4 +172,4 @@ def _misfit(count: int, width: int, separator: str | None) -> str:
         advice = "with decimal commas, separate the columns by `;`"
     else:
         advice = "give every column a name, and put quotes around text with blanks in it"
-    return f"it has {count} cell{'s' * (count != 1)}, but the header has {width}; {advice}"
+    return f"it has {counted(count, 'cell')}, but the header has {width}; {advice}"

@@ -15,7 +15,7 @@ from sosdsl.data.files import from_file
 from sosdsl.data.runs import Data, Run
 from sosdsl.data.sheet import Sheet, from_frame, from_mapping, is_frame
 from sosdsl.data.split import split_runs
-from sosdsl.data.table import read_samples
+from sosdsl.data.table import read_samples, time_units
 from sosdsl.errors import Error
 from sosdsl.language.model import Model, Table
 
@@ -36,6 +36,7 @@ def read_data(model: Model, data: object = None) -> Data:
     if len(parts) > 1:
         runs = _distinct(runs, [name for name, part in parts for _ in part.runs])
     _check_measured(model, runs)
+    _check_units(parts)
     return Data(tuple(runs), tuple(note for _, part in parts for note in part.notes))
 
 
@@ -123,6 +124,13 @@ def _check_measured(model: Model, runs: list[Run]) -> None:
             raise Error(
                 f"the column of `{state.name}` is empty; if it was not measured, write `hidden {state.name}`"
             )
+
+
+def _check_units(parts: list[tuple[str, Data]]) -> None:
+    tables = {unit: name for name, part in parts for unit in time_units(part.notes)}
+    if len(tables) > 1:
+        both = " and ".join(f"in {unit} in {name}" for unit, name in tables.items())
+        raise Error(f"time is {both}; write the times of all tables in one way")
 
 
 def _checked(model: Model, data: Data) -> Data:

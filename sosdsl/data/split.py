@@ -15,7 +15,8 @@ from sosdsl.errors import Error
 from sosdsl.language.hints import counted
 from sosdsl.language.model import Model
 
-_OFF_GRID = 0.05  # of a step: as much as rounded times stray from their grid
+_OFF_GRID = 0.15  # of a step: as much as months, or rounded times, stray from their grid
+_MOSTLY = 0.9  # of the gaps must be on the grid
 _LEAST_TRAJECTORY = 3  # rows in rising time; shuffled rows rise for 2 on average
 _MOST_SKIPPED = 10  # steps for each row
 
@@ -53,9 +54,11 @@ def split_runs(model: Model, samples: Samples) -> tuple[list[Run], list[str]]:
         _check_unbroken(samples, rows)
     notes = _hold_inputs(model, samples, rows)
     if model.discrete and rows.rates is None and rows.times is not None:
-        count = len(rows.origin)
-        rows = _with_skipped_steps(samples, rows, rows.times)
-        if skipped := len(rows.origin) - count:
+        steps = _steps(np.diff(rows.times)[~rows.starts[1:]])
+        if steps is None:
+            notes.append(f"{samples.sheet.name}: the times are uneven, so each row is taken as one step")
+        elif skipped := int(steps.sum()) - len(steps):
+            rows = _with_skipped_steps(samples, rows, rows.times, steps)
             notes.append(
                 f"{samples.sheet.name}: the times skip {counted(skipped, 'step')}, taken as not measured"
             )
@@ -170,17 +173,23 @@ def _hold_inputs(model: Model, samples: Samples, rows: _Rows) -> list[str]:
     return notes
 
 
-def _with_skipped_steps(samples: Samples, rows: _Rows, times: Floats) -> _Rows:
-    """In discrete time, evenly spaced times with holes get an unmeasured row for each step left out."""
-    inside = ~rows.starts[1:]
-    gaps = np.diff(times)[inside]
+def _steps(gaps: Floats) -> Floats | None:
+    """How many steps of a map each gap between rows spans. None if the times lie on no grid."""
     if not len(gaps) or gaps.max() < 1.5 * gaps.min():
-        return rows
-    step = np.median(gaps[gaps < 1.5 * gaps.min()])
-    steps = np.rint(gaps / step)
-    if (np.abs(gaps / step - steps) > _OFF_GRID * np.sqrt(steps)).any():
-        return rows
+        return np.ones(len(gaps))
+    for short in (gaps.min(), np.quantile(gaps, 1 - _MOSTLY, method="lower")):
+        spans = gaps / gaps[gaps < 1.5 * short].mean()
+        steps = np.maximum(np.rint(spans), 1)
+        if np.mean(np.abs(spans - steps) <= _OFF_GRID + 0.01 * steps) >= _MOSTLY:
+            return steps
+    return None
+
+
+def _with_skipped_steps(samples: Samples, rows: _Rows, times: Floats, steps: Floats) -> _Rows:
+    """With an unmeasured row for each step that is left out."""
+    inside = ~rows.starts[1:]
     if steps.sum() > _MOST_SKIPPED * len(times) + 1000:
+        step = np.diff(times)[inside][steps.argmax()] / steps.max()
         message = f"the times jump by {steps.max():,.0f} steps of {step:g}; start a new `run` here"
         raise _error(samples, rows, int(np.flatnonzero(inside)[steps.argmax()]) + 1, TIME, message)
     copies = np.ones(len(times), np.intp)
@@ -189,7 +198,7 @@ def _with_skipped_steps(samples: Samples, rows: _Rows, times: Floats) -> _Rows:
     offsets = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
     filled = rows.take(source)
     filled.states[offsets > 0] = np.nan
-    return replace(filled, times=times[source] + offsets * step)
+    return replace(filled, times=times[source] + offsets * (np.diff(times, append=0) / copies)[source])
 
 
 def _error(samples: Samples, rows: _Rows, row: int, role: str, message: str) -> Error:

@@ -1,5 +1,6 @@
 """A sheet's columns as arrays in the model's order, before its rows are sorted into runs."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -83,6 +84,11 @@ def read_samples(model: Model, sheet: Sheet, roles: Roles, inputs_only: bool = F
     if runs is not None and not all(map(str.isdigit, labels)):
         _check_labels(samples, runs)
     return samples
+
+
+def time_units(notes: Sequence[str]) -> list[str]:
+    """Those that `read_samples` noted for columns of dates or clock times."""
+    return [unit for note in notes for unit in re.findall(r": time is in (days|seconds)\b", note)]
 
 
 def _check_labels(samples: Samples, runs: Indices) -> None:

@@ -10,6 +10,7 @@ from sosdsl.algebra.scaling import choose_scaling
 from sosdsl.clauses.lower import lower
 from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
+from sosdsl.language.hints import counted
 from sosdsl.language.model import Model, Variable
 from sosdsl.learn.degrees import degrees_to_try
 from sosdsl.learn.problem import RateProblem, pose
@@ -117,12 +118,12 @@ def _sizes(data: Data, checked: Checked) -> list[str]:
     }
     auto = f" at degree {checked.auto_degree}, where `degree auto` begins" if checked.auto_degree else ""
     conditions = [
-        outline.count(checked.equalities, "identity", "identities"),
-        outline.count(checked.inequalities, "inequality", "inequalities"),
+        counted(checked.equalities, "identity", "identities"),
+        counted(checked.inequalities, "inequality", "inequalities"),
     ]
     degree = checked.certificate_degree
     return [
         outline.data_size(data) + use[checked.fitted_to] if data.runs else "no data",
-        outline.count(checked.unknowns, "unknown") + auto,
+        counted(checked.unknowns, "unknown") + auto,
         " and ".join(conditions) + f", with certificates of degree up to {degree} at first" * bool(degree),
     ]

@@ -9,6 +9,7 @@ from typing import Any
 from sosdsl.certify.verdict import ClauseVerdict, Verdict, Verification, bound_text
 from sosdsl.data.runs import Data
 from sosdsl.fit.result import Result
+from sosdsl.language.hints import counted
 from sosdsl.language.model import Clause, Model
 from sosdsl.report.formula import Printer
 
@@ -26,13 +27,9 @@ class ClauseRow:
     doubted: bool = False
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def data_size(data: Data) -> str:
-    rows = count(sum(len(run.states) for run in data.runs), "row")
-    return rows if len(data.runs) == 1 else f"{rows} in {count(len(data.runs), 'run')}"
+    rows = counted(sum(len(run.states) for run in data.runs), "row")
+    return rows if len(data.runs) == 1 else f"{rows} in {counted(len(data.runs), 'run')}"
 
 
 def origin(result: Result) -> str:

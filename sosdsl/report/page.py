@@ -17,6 +17,7 @@ from pygments.formatters import HtmlFormatter
 from sosdsl.arrays import Floats
 from sosdsl.certify.verdict import Verification
 from sosdsl.fit.result import Result
+from sosdsl.language.hints import counted
 from sosdsl.language.lexer import DynLexer
 from sosdsl.language.model import Model
 from sosdsl.report import outline
@@ -99,8 +100,8 @@ def switched_content(
             for x, row in zip(model.states, matrix, strict=True)
         ]
         cells = [[Markup(cell) for cell in row] for row in (header, *rows)]
-        tables.append((f"mode {mode}: best for {outline.count(used, 'step')}", cells))
-    origin = f"{outline.count(len(matrices), 'mode')}, fitted to {outline.count(sum(uses), 'step')}"
+        tables.append((f"mode {mode}: best for {counted(used, 'step')}", cells))
+    origin = f"{counted(len(matrices), 'mode')}, fitted to {counted(sum(uses), 'step')}"
     clauses = outline.clause_rows(model, verification)
     return Content(model, origin, matrices=tables, clauses=clauses, details=details, notes=notes)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sosdsl.arrays import Floats
 from sosdsl.certify.verdict import ClauseVerdict
+from sosdsl.language.hints import counted
 from sosdsl.switched.exact import Refutation, flaw, unexplained, within_bound
 from sosdsl.switched.problem import Problem, Tolerance
 
@@ -13,7 +14,7 @@ _NORM_NAMES = {"linf": "L∞", "l1": "L1", "l2": "L2"}
 
 
 def count_modes(modes: int | None) -> str:
-    return "any number of modes" if modes is None else f"{modes} mode{'s' * (modes != 1)}"
+    return "any number of modes" if modes is None else counted(modes, "mode")
 
 
 def demand(tolerance: Tolerance, less: Fraction = Fraction(0)) -> str:
@@ -47,7 +48,7 @@ def extent(refutation: Refutation) -> str:
     if refutation.problem.count == 1:
         return f"no matrix explains step {refutation.places[0]}"
     leaves = refutation.leaves
-    return f"{refutation.problem.count} steps contradict it, in {leaves:,} case{'s' * (leaves != 1)}"
+    return f"{refutation.problem.count} steps contradict it, in {counted(leaves, 'case')}"
 
 
 def refutation_verdict(refutation: Refutation, problem: Problem | None) -> ClauseVerdict:

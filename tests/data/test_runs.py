@@ -180,3 +180,26 @@ def test_durations_in_months_are_refused():
 
 def test_labels_that_differ_in_case_are_two_runs_if_they_share_a_time():
     assert len(read("state x", {"run": ["Aa", "Aa", "aa", "aa"], "t": [0, 1, 0, 2], "x": [1] * 4}).runs) == 2
+
+
+def test_a_missing_month_is_a_step_that_was_not_measured():
+    months = ["2023-01-01", "2023-02-01", "2023-03-01", "2023-04-01", "2023-06-01", "2023-07-01"]
+    (run,) = read("state x\ntime discrete", {"t": months, "x": range(6)}).runs
+    assert_array_equal(run.states[:, 0], [0, 1, 2, 3, NAN, 4, 5])
+
+
+def test_one_late_reading_does_not_hide_the_skipped_steps():
+    times = np.delete(np.arange(30.0), 20) + 0.3 * (np.arange(29) == 5)
+    (run,) = read("state x\ntime discrete", {"t": times, "x": times}).runs
+    assert np.flatnonzero(np.isnan(run.states)).tolist() == [20]
+
+
+def test_tables_in_days_and_in_seconds_are_not_mixed():
+    times = [["2024-01-01 10:00:00", "2024-01-01 10:00:01"], ["10:00:00", "10:00:01"]]
+    with pytest.raises(Error, match=r"in days in data\[0\] and in seconds in data\[1\]"):
+        read("state x", [{"t": each, "x": [1, 2]} for each in times])
+
+
+def test_the_step_is_the_shortest_gap_even_if_that_is_rare():
+    times = [0, *range(1, 40, 2)]
+    assert_array_equal(read("state x\ntime discrete", {"t": times, "x": times}).runs[0].times, range(40))
