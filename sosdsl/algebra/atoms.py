@@ -28,11 +28,10 @@ class Atom:
     def is_constant(self) -> bool:
         return bool(self.meaning.is_number)
 
-    @property
-    def is_algebraic(self) -> bool:
-        """Whether it is a quotient or a low root, which a relation pins down entirely."""
-        meaning = self.meaning
-        return bool(meaning.is_Pow and meaning.exp.is_Rational and meaning.exp.q <= _HIGHEST_RELATED_ROOT)
+
+def is_algebraic(meaning: sp.Expr) -> bool:
+    """Whether it is a quotient or a low root, which a relation pins down entirely."""
+    return bool(meaning.is_Pow and meaning.exp.is_Rational and meaning.exp.q <= _HIGHEST_RELATED_ROOT)
 
 
 class Lifting:
@@ -80,7 +79,7 @@ class Lifting:
         meaning, value = atom.meaning, atom.scale * atom.symbol
         if isinstance(meaning, sp.sin) and (cosine := sp.cos(*meaning.args)) in self._atoms:
             return value**2 + self.lift(cosine) ** 2 - 1
-        if not atom.is_algebraic:
+        if not is_algebraic(meaning):
             return None
         base, exponent = meaning.args
         # Roots of one base are tied to each other, which is of lower degree than tying each to the base.

@@ -3,6 +3,7 @@
 import numpy as np
 import sympy as sp
 
+from sosdsl.algebra.intervals import cut_off
 from sosdsl.algebra.numeric import evaluate
 from sosdsl.algebra.projection import Projection
 from sosdsl.algebra.scaling import Scaling
@@ -14,15 +15,13 @@ _BEYOND_BOUNDS = 0.15  # samples are drawn this far past each bound and clipped,
 
 
 def working_box(where: Set, scaling: Scaling, stretch: float = 1.0) -> tuple[Floats, Floats]:
-    """A finite box for the free variables. A missing bound is taken `stretch` working ranges out."""
+    """A finite box for the free variables. The working range, times `stretch`, gives any missing bound."""
     ends = []
-    for symbol, (least, most) in where.box.items():
-        low, high, axis = float(least), float(most), scaling.axes[symbol]
-        width = stretch * ((axis.high - axis.low) or 1.0)
-        middle = (axis.low + axis.high) / 2
-        if np.isinf(low):
-            low = min(middle - width / 2, high - width)
-        ends.append((low, max(middle + width / 2, low + width) if np.isinf(high) else high))
+    for symbol, interval in where.box.items():
+        axis = scaling.axes[symbol]
+        middle, reach = (axis.low + axis.high) / 2, stretch * ((axis.high - axis.low) or 1.0) / 2
+        low, high = (None if end.is_infinite else float(end) for end in interval)
+        ends.append(cut_off(low, high, middle - reach, middle + reach))
     low_ends, high_ends = np.array(ends).reshape(-1, 2).T
     return low_ends, high_ends
 

@@ -24,6 +24,7 @@ from sosdsl.clauses.claim import Claim
 from sosdsl.clauses.conditions import Condition
 from sosdsl.clauses.lower import lower
 from sosdsl.clauses.space import Space
+from sosdsl.clauses.tightening import tightened
 
 # A δ that the user did not ask for passes up to these fractions of the size of the condition's terms: the
 # first for an inequality on a bounded set, in a fit; the second where irrational numbers may be to blame.
@@ -54,6 +55,9 @@ def verify(layout: Layout, coefficients: Sequence[fmpq], certificates: Sequence[
 def check(
     layout: Layout, condition: Condition, coefficients: Sequence[fmpq], certificate: Certificate
 ) -> Finding:
+    numbers = (number for squares in certificate for factors in squares.multipliers for number in factors)
+    if condition.is_lifted and max(numbers, default=-1) >= len(condition.space.nonnegative):
+        condition = tightened(condition) or condition
     space = condition.space
     if certificate and condition.sign == "zero":
         return _NO_PROOF

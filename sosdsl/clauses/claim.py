@@ -35,9 +35,8 @@ class Meaning:
     weakened: str = ""  # what is left of the claim when it holds only within δ
     needs_exact: bool = False  # nothing is left of it
     if_rough: str = "wherever the equations are defined and smooth"  # the proviso where they may not be
-    singular: tuple[
-        Region, ...
-    ] = ()  # where a face's gradient vanishes: nothing is proven if there is a point
+    # Where a face's gradient vanishes: nothing is proven if there is such a point.
+    singular: tuple[Region, ...] = ()
     note: str = ""  # something the user should know, whatever the fit
 
 

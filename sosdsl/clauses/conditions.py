@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
-from sosdsl.algebra.atoms import Atom, Lifting, with_like_terms_alike
+from sosdsl.algebra.atoms import Atom, Lifting, is_algebraic, with_like_terms_alike
 from sosdsl.algebra.envelopes import envelopes
 from sosdsl.algebra.intervals import Interval, enclose, moderated
 from sosdsl.algebra.layout import Layout
@@ -79,7 +79,9 @@ class Expander:
         lifted = lifting.lift(with_like_terms_alike(signed) if is_equality else signed)
         nonnegative = [lifting.lift(g) for g in where.region.nonnegative]
         zero = [lifting.lift(h) for h in where.region.zero]
-        enveloped = [a for a in lifting.atoms if not (is_equality or a.is_constant or a.is_algebraic)]
+        enveloped = [
+            a for a in lifting.atoms if not (is_equality or a.is_constant or is_algebraic(a.meaning))
+        ]
         facts = {a.symbol: [lifting.lift(g) for g in envelopes(a.meaning, where.box)] for a in enveloped}
         relations = lifting.relations()
 

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
+from sosdsl.algebra.intervals import cut_off
 from sosdsl.algebra.numbers import to_flint, to_sympy
 from sosdsl.algebra.ring import context, terms_of
 from sosdsl.arrays import Floats
@@ -35,6 +36,7 @@ class Space:
     box: tuple[Range, ...]  # encloses the set, in every variable
     nonnegative: tuple[fmpq_mpoly, ...]  # certificates name their multipliers by place in this
     zero: tuple[fmpq_mpoly, ...]
+    coarse: "Space | None" = None  # the space that this one adds close bounds on its atoms to
     _products: dict[tuple[int, ...], fmpq_mpoly] = field(default_factory=dict, repr=False)
 
     @property
@@ -53,12 +55,7 @@ class Space:
     @cached_property
     def window(self) -> tuple[tuple[fmpq, fmpq], ...]:
         """The box, cut off at the working range where it is infinite."""
-        ends = []
-        for low, high in self.box:
-            if low is None:
-                low = fmpq(-1) if high is None else min(fmpq(-1), high - 1)
-            ends.append((low, max(fmpq(1), low + 1) if high is None else high))
-        return tuple(ends)
+        return tuple(cut_off(low, high, fmpq(-1), fmpq(1)) for low, high in self.box)
 
     @cached_property
     def float_window(self) -> Floats:

@@ -14,9 +14,8 @@ from sosdsl.solve.layout import Family, Term
 from sosdsl.solve.scaling import Scaling
 
 _CACHED_ENTRIES = 1 << 17  # work is cut into pieces whose temporaries stay in cache
-_SPELLED_OUT = (
-    3300  # size² × points up to which one product over all blocks' entries beats one for each block
-)
+# size² × points up to which one product over all blocks' entries beats one for each block
+_SPELLED_OUT = 3300
 
 
 class GramMap:

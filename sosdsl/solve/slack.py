@@ -7,39 +7,21 @@ ball, the rest is solved alone, and each link is then only a search for Gram mat
 import numpy as np
 
 from sosdsl.arrays import Floats
-from sosdsl.solve.dense import Root, diagonals
+from sosdsl.solve.guess import free_fit
 from sosdsl.solve.parts import Part
 from sosdsl.solve.program import Affine, Identity
 
 _CLEARANCE = 0.1  # a link's least value, as a share of its mean
-_DAMPING = 1e-8
 
 
 def slack_links(part: Part) -> list[tuple[int, Identity]]:
     """The part's links, if a fit without constraints is clear of them all. A wrong guess only costs time."""
     if not part.links:
         return []
-    guess = np.full(part.columns[-1] + 1, np.nan)
-    for columns in part.groups:
-        pieces = [piece for piece in part.squares + part.absolute if piece.columns[0] in columns]
-        if pieces:
-            guess[columns] = _least_squares(pieces, columns)
+    guess = free_fit(part.squares + part.absolute, part.columns[-1] + 1)
     links = part.identities[: part.links]
     values = (identity.values.at(guess) for _, identity in links)
     return links if all(value.min() > _CLEARANCE * value.mean() for value in values) else []
-
-
-def _least_squares(pieces: list[Affine], columns: np.ndarray) -> Floats:
-    normal, pull = np.zeros((len(columns), len(columns))), np.zeros(len(columns))
-    for piece in pieces:
-        places = columns.searchsorted(piece.columns)
-        normal[np.ix_(places, places)] += piece.matrix.T @ piece.matrix
-        pull[places] -= piece.offset @ piece.matrix
-    if not 0 < (size := normal.trace()) < np.inf:
-        return np.full(len(columns), np.nan)
-    diagonals(normal)[...] += _DAMPING * size / len(columns)
-    root = Root(normal[None], factored=False)
-    return root.divide(root.divide(pull[None], transposed=True), transposed=False)[0]
 
 
 def held_at(place: int, identity: Identity, unknowns: Floats) -> Part:

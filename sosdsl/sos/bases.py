@@ -1,8 +1,9 @@
 """Which multipliers a certificate may use, and which polynomials may be squared beside each."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, compress
+from itertools import combinations, compress, product
 
 import numpy as np
 from flint import fmpq, fmpq_mpoly
@@ -13,6 +14,8 @@ from sosdsl.algebra.ring import exponents_of, remainder, terms_of
 from sosdsl.clauses.space import Space
 from sosdsl.sos.implied import implied_bounds
 from sosdsl.sos.loci import Locus
+
+_MOST_LONG_PRODUCTS = 250  # of one length
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,23 @@ def _reducible(candidates: Sequence[Monomial], equalities: Sequence[fmpq_mpoly])
     return list(compress(candidates, divisors))
 
 
-def full_slots(space: Space, degree: int) -> list[Slot]:
-    """Each constraint, and each pair of linear ones: without pairs xy >= 0 has no certificate on [0, 1]²."""
+def full_slots(space: Space, degree: int, long_products: bool) -> list[Slot]:
+    """Each constraint, and each pair of linear ones: without pairs xy >= 0 has no certificate on [0, 1]².
+
+    Nor has xyz >= 0 without `long_products`, which are many.
+    """
     needed = sorted(set(range(len(space.nonnegative))) - implied_bounds(space))
     linear = [index for index in needed if space.nominal(space.nonnegative[index]).total_degree() == 1]
     singles = [(index,) for index in needed]
+    products: list[tuple[int, ...]] = list(combinations(linear, 2)) if degree > 1 else []
+    if long_products:
+        products += _long_products([space.nonnegative[index] for index in linear], linear, degree)
+    if space.coarse:
+        bounds = [index for index in linear if sum(space.nonnegative[index].degrees()) == 1]
+        products += product(bounds, range(len(space.coarse.nonnegative), len(space.nonnegative)))
     bases: dict[int, tuple[Monomial, ...]] = {}
     slots = []
-    for multiplier in [(), *singles, *combinations(linear if degree > 1 else (), 2)]:
+    for multiplier in [(), *singles, *products]:
         weight = space.nominal(space.product(multiplier))
         half = (degree - int(weight.total_degree())) // 2
         if half < 0 or not remainder(weight, space.zero):
@@ -68,6 +80,18 @@ def full_slots(space: Space, degree: int) -> list[Slot]:
             bases[half] = tuple(m for m in everything if m not in reducible)
         slots.append(Slot(multiplier, weight, bases[half]))
     return slots
+
+
+def _long_products(faces: list[fmpq_mpoly], numbers: list[int], degree: int) -> list[tuple[int, ...]]:
+    """Of three faces or more, no two of them opposed, for as many lengths as stay few."""
+    found: list[tuple[int, ...]] = []
+    for length in range(3, degree + 1):
+        if math.comb(len(faces), length) > _MOST_LONG_PRODUCTS:
+            break
+        for chosen in combinations(range(len(faces)), length):
+            if not any(_are_opposed(faces[a], faces[b]) for a, b in combinations(chosen, 2)):
+                found.append(tuple(numbers[place] for place in chosen))
+    return found
 
 
 def without_redundant(slots: list[Slot], degree: int) -> list[Slot]:

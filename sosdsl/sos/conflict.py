@@ -19,6 +19,7 @@ from sosdsl.deadline import Deadline
 from sosdsl.errors import Infeasible
 from sosdsl.sos.witnesses import Witness, witnesses
 
+_MOST_SECONDS = 20  # for one linear program
 _MOST_SUBSETS = 60
 _MOST_SINGLE_POINTS = 30
 _MOST_POINTS_SHOWN = 4
@@ -30,13 +31,14 @@ def refute(layout: Layout, conditions: Sequence[Condition], deadline: Deadline) 
 
     def conflict(chosen: Iterable[Witness]) -> list[Witness]:
         deadline.check()
-        return _checked_conflict(list(chosen), layout.count)
+        return _checked_conflict(list(chosen), layout.count, min(_MOST_SECONDS, deadline.remaining))
 
     def among(claims: Iterable[int]) -> list[Witness]:
         wanted = set(claims)
         return conflict(witness for witness in pool if witness.condition.claim in wanted)
 
     if not (found := conflict(pool)):
+        deadline.check()
         return
     for claim in _claims(found):
         if claim in _claims(found):
@@ -57,7 +59,7 @@ def _claims(chosen: list[Witness]) -> list[int]:
     return sorted({witness.condition.claim for witness in chosen})
 
 
-def _checked_conflict(pool: list[Witness], unknowns: int) -> list[Witness]:
+def _checked_conflict(pool: list[Witness], unknowns: int, seconds: float) -> list[Witness]:
     """A linear program suggests which witnesses to combine; exact arithmetic decides."""
     from scipy.optimize import linprog
     from scipy.sparse import coo_array, diags_array
@@ -81,7 +83,11 @@ def _checked_conflict(pool: list[Witness], unknowns: int) -> list[Witness]:
         matrix = scales @ matrix if axis else matrix @ scales
     target = np.append(np.zeros(unknowns), -1)
     answer = linprog(
-        np.ones(len(pool)), A_eq=matrix, b_eq=target, method="highs-ds", options={"time_limit": 20}
+        np.ones(len(pool)),
+        A_eq=matrix,
+        b_eq=target,
+        method="highs-ds",
+        options={"time_limit": max(seconds, 0)},
     )
     if answer.status != 0:
         return []

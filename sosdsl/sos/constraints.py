@@ -1,6 +1,6 @@
 """All the clauses of a model, compiled once, under which any number of objectives can be minimised."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -22,7 +22,7 @@ from sosdsl.sos.compiled import Candidate
 from sosdsl.sos.conflict import refute
 from sosdsl.sos.exactness import most_exact
 from sosdsl.sos.gap import close_gap
-from sosdsl.sos.ladder import Ladder
+from sosdsl.sos.ladder import Ladder, Optimum
 from sosdsl.sos.presolve import nominal_poly
 from sosdsl.sos.samples import relaxations, sampled_rows
 from sosdsl.sos.subspace import Subspace
@@ -61,6 +61,8 @@ class Constraints:
         self._is_unrefuted = False
         self._subspace = self._equalities(sizes) or self._give_up("the equalities have no common solution")
         self._ladder = Ladder(layout, self._inequalities, self._subspace, solver, deadline)
+        if all(poly.highest is not None for poly in layout.model.polys):
+            self._ladder.refuse_if_too_large()  # before any learning
 
     def _equalities(self, sizes: Floats) -> Subspace | None:
         subspace = Subspace(sizes).restricted({int(j): fmpq(1)} for j in self._zeros)
@@ -113,11 +115,12 @@ class Constraints:
 
     def certify(self, objective: Objective) -> Proof:
         """The optimum in exact numbers, with certificates that the checker has accepted."""
-        ladder = self._ladder
-        first, notes = close_gap(ladder, objective, self._feasible(objective))
+        first = self._feasible(objective)
+        chosen, notes = close_gap(Optimum(self._ladder, first), objective)
         reason = "the solver stalled before it reached the optimum"
-        for candidate in chain([first], ladder.above(objective, first.rung, _WORK_FOR_PROOF)):
-            if (best := most_exact(ladder, objective, candidate)) is None:
+        fallbacks = [Optimum(self._ladder, first)] if chosen.candidate is not first else []
+        for optimum in chain([chosen], fallbacks, self._stronger(objective)):
+            if (best := most_exact(optimum.ladder, objective, optimum.candidate)) is None:
                 continue
             verification = best.proof.verification
             if not verification.ok or best.missed:
@@ -132,11 +135,14 @@ class Constraints:
         candidate = self._ladder.solve(objective, self._rung)
         if candidate is None:
             self._refute()
-            candidate = next(self._ladder.above(objective, self._rung, _WORK_FOR_PROOF), None)
-        if candidate is None:
-            self._give_up("no certificate was found")
+            found = next(self._stronger(objective), None) or self._give_up("no certificate was found")
+            self._ladder, candidate = found.ladder, found.candidate
         self._rung = candidate.rung
         return candidate
+
+    def _stronger(self, objective: Objective) -> Iterator[Optimum]:
+        yield from self._ladder.above(objective, self._rung, _WORK_FOR_PROOF)
+        yield from self._ladder.tightening(objective, _WORK_FOR_PROOF)
 
     def _refute(self) -> None:
         if not self._is_unrefuted:

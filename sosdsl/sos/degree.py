@@ -17,10 +17,8 @@ def usable_degree(space: Space, degree: int) -> int:
 
 def is_complete(space: Space, degree: int) -> bool:
     """Whether a theorem says that each nonnegative polynomial of this degree has a certificate of it."""
-    if space.is_curved:
-        return (
-            degree <= 2 and len(space.nonnegative + space.zero) == 1 and not space.directions
-        )  # the S-lemma
+    if space.is_curved:  # the S-lemma
+        return degree <= 2 and len(space.nonnegative + space.zero) == 1 and not space.directions
     if degree <= 1 or space.positions <= 1:  # Farkas; Markov and Lukács
         return degree == 0 or space.positions <= 1 or not space.directions
     # Quadratics: everywhere, and on a rectangle or a triangle (Anstreicher and Burer).

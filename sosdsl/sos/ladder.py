@@ -1,12 +1,15 @@
 """The inequalities at each certificate degree, compiled when first needed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sosdsl.algebra.layout import Layout
 from sosdsl.arrays import Floats
 from sosdsl.clauses.conditions import Condition
+from sosdsl.clauses.tightening import tightened
 from sosdsl.deadline import Deadline
 from sosdsl.solve.program import Objective
 from sosdsl.sos.compiled import Candidate, Compiled
@@ -46,8 +49,18 @@ class Ladder:
         self._presolver = Presolver(layout, inequalities, deadline)
         self._rungs: dict[int, Compiled | None] = {}
         self._reduced: set[int] = set()
-        if all(poly.highest is not None for poly in layout.model.polys):
-            self._presolver.degrees(subspace, 0)  # refuses what is too large, before any learning
+
+    def refuse_if_too_large(self) -> None:
+        self._presolver.degrees(self.subspace, 0)
+
+    @cached_property
+    def tighter(self) -> "Ladder | None":
+        """With close bounds on the lifted functions, which take a far higher degree."""
+        tight = {index: found for index, c in self.inequalities.items() if (found := tightened(c))}
+        inequalities = self.inequalities | tight
+        return (
+            Ladder(self.layout, inequalities, self.subspace, self._solver, self.deadline) if tight else None
+        )
 
     def negligible(self, objective: Objective) -> float:
         """A misfit too small to tell from zero."""
@@ -80,11 +93,16 @@ class Ladder:
     def keep(self, compiled: Compiled) -> None:
         self._rungs[compiled.presolved.raised] = compiled
 
-    def above(self, objective: Objective, rung: int, work: float) -> Iterator[Candidate]:
+    def above(self, objective: Objective, rung: int, work: float) -> Iterator["Optimum"]:
         """The optimum on each higher rung that has one, and is within this much work."""
         for higher in self.rungs_above(rung, work):
             if candidate := self.solve(objective, higher):
-                yield candidate
+                yield Optimum(self, candidate)
+
+    def tightening(self, objective: Objective, work: float) -> Iterator["Optimum"]:
+        """The same, on all rungs of the tighter ladder."""
+        if self.tighter:
+            yield from self.tighter.above(objective, -1, work)
 
     def rungs_above(self, rung: int, work: float) -> Iterator[int]:
         """The work of a Newton step is Σ points³. Rungs that change no degree are passed over."""
@@ -98,8 +116,14 @@ class Ladder:
         for higher in range(rung + 1, _MOST_RAISED + 1):
             if sum(points**3 for points in sizes(higher)) > work:
                 return
-            if sizes(higher) != sizes(higher - 1):
+            if not higher or sizes(higher) != sizes(higher - 1):
                 yield higher
 
     def _compile(self, presolved: Presolved) -> Compiled:
         return Compiled(presolved, self._solver, self.deadline)
+
+
+@dataclass(frozen=True)
+class Optimum:
+    ladder: Ladder
+    candidate: Candidate

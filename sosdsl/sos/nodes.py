@@ -58,15 +58,11 @@ def _place_nodes(cone: Cone) -> Nodes:
         polys = members + multiples
         points = _leja_points(_in_window(cone.space, _CANDIDATES_IN_A_BOX * len(polys) + 8), polys)[0]
     free_values = np.linalg.qr(float_values(multiples, points))[0] * np.sqrt(len(points))
-    factors = float_values(
-        [*map(terms_of, cone.space.nonnegative), terms_of(cone.space.product(()))], points
-    ).T
+    factors = float_values([terms_of(g) for g in cone.space.nonnegative], points).T
     blocks, to_exact, norms = [], [], []
     for group in cone.groups:
         basis, triangle = np.linalg.qr(float_values(group.terms, points) / np.sqrt(len(points)))
-        weights = factors[np.array([(*multiplier, -1, -1)[:2] for multiplier in group.multipliers])].prod(
-            axis=1
-        )
+        weights = np.array([factors[list(multiplier)].prod(axis=0) for multiplier in group.multipliers])
         norms.append(abs(weights).max(axis=1))
         blocks.append(Blocks(basis * np.sqrt(len(points)), weights / norms[-1][:, None]))
         to_exact.append(np.linalg.inv(triangle))

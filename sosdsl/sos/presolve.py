@@ -130,7 +130,7 @@ class Presolver:
         return max(least, usable_degree(space, fixed - divided)) if space.positions else 0
 
     def loci(self, condition: Condition) -> Loci:
-        space = condition.space
+        space = condition.space.coarse or condition.space  # a thin set would hold no trial point
         columns = [self._anchor_values(coordinate) for coordinate in condition.coordinates[: space.positions]]
         key = (space, str(columns))
         if key not in self._loci:
@@ -177,13 +177,15 @@ class Presolver:
     def _cone(self, item: Inequality, degree: int, faces: Faces) -> Cone:
         self._deadline.check()
         space, zeros = item.condition.space, item.zeros
-        shape = (space, degree, frozenset(item.poly))
+        # On a bounded set pairs come close, so longer products wait until the degree has to rise.
+        long_products = not space.is_bounded or degree > least_degree(space, item.degree)
+        shape = (space, degree, long_products, frozenset(item.poly))
         if shape not in self._slots:
-            self._slots[shape] = _slots(space, degree, list(item.poly))
+            self._slots[shape] = _slots(space, degree, long_products, list(item.poly))
         slots, is_full = self._slots[shape]
         given = {key[2]: basis for key, basis in faces.items() if key[:2] == (item.index, item.divisors)}
         if is_full and not zeros and not given:
-            key: object = (space, degree)
+            key: object = (space, degree, long_products)
         else:
             key, is_full = (shape, tuple(locus.key for locus in zeros), str(given)), False
         if key not in self._cones:
@@ -199,9 +201,11 @@ def _quotient(poly: FormPoly, divisor: fmpq_mpoly) -> FormPoly:
     return form_poly(divmod(tagged, widened)[0], range(variables))
 
 
-def _slots(space: Space, degree: int, support: list[Monomial]) -> tuple[list[bases.Slot], bool]:
+def _slots(
+    space: Space, degree: int, long_products: bool, support: list[Monomial]
+) -> tuple[list[bases.Slot], bool]:
     """The blocks for a polynomial with these monomials, and whether they are all that the degree allows."""
-    full = slots = bases.full_slots(space, degree)
+    full = slots = bases.full_slots(space, degree, long_products)
     if degree % 2 == 0 and points_needed(space, degree) > _WORTH_SPLITTING:
         slots = bases.split_by_sign_symmetry(full, space, support)
     if slots is full:
@@ -222,7 +226,7 @@ def _groups(
     multipliers: dict[object, list[tuple[int, ...]]] = {}
     for slot in slots:
         # Where the multiplier itself is zero, the square need not be.
-        binding = tuple(locus for locus in zeros if slot.weight(*locus.point) > 0)
+        binding = tuple(locus for locus in zeros if slot.weight(*locus.point) != 0)
         key: object = (slot.multiplier if slot.multiplier in given else slot.basis, binding)
         if key not in reduced:
             basis = (

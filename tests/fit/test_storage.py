@@ -67,7 +67,9 @@ def test_a_file_of_version_1_opens_whole():
     np.testing.assert_array_equal(fit.result.data.runs[0].states[:, 0], swinging()["q"])
 
 
-@pytest.mark.parametrize("name", ["box", "curved", "lifted", "shifted", "switched", "refutation"])
+@pytest.mark.parametrize(
+    "name", ["box", "curved", "lifted", "tightened", "shifted", "switched", "refutation"]
+)
 def test_the_proofs_of_version_1_still_hold(name):
     clauses = open_fit(VERSION_1.with_stem(name)).verify().clauses
     assert {clause.verdict for clause in clauses} == {"exact"}

@@ -129,5 +129,20 @@ def test_a_higher_degree_is_chosen_where_the_least_would_shrink_the_model():
     text = "state x, y, z in [0, 1]\nx' = poly(3)\ny' = 0\nz' = 0\nprior none\nx' >= 0\n"
     lowest, chosen = (sosdsl.parse(text + line).fit(data) for line in ("certificate degree 3", ""))
     misfits = [np.linalg.norm(fit.f(points)[:, 0] - data["x'"]) for fit in (lowest, chosen)]
-    assert misfits[1] < misfits[0] / 2
-    assert any("certificate degree" in note for note in chosen.result.notes)
+    assert misfits[1] < 1e-5 < 1e-3 < misfits[0]
+    assert not chosen.notes
+
+
+def test_a_gap_that_no_degree_closes_is_reported():
+    x, y = np.random.default_rng(0).uniform(-1.5, 1.5, (2, 80))
+    motzkin = x**4 * y**2 + x**2 * y**4 - 3 * x**2 * y**2 + 1
+    model = sosdsl.parse("state x, y\nx' = poly(6)\ny' = 0\nprior none\nx' >= 0")
+    assert any("certificate degree" in note for note in model.fit({"x": x, "y": y, "x'": motzkin}).notes)
+
+
+def test_a_suspect_misfit_raises_the_degree_of_a_large_certificate():
+    points = np.random.default_rng(0).uniform(0, 1, (200, 5))
+    rates = (1 - points[:, 0]) * points[:, 1] * points[:, 2] + points[:, 3] * points[:, 4] * points[:, 2] ** 2
+    text = "state x[1..5] in [0, 1]\nx[1]' = poly(4)\nfor i in 2..5: x[i]' = 0\nprior none\nx[1]' >= 0"
+    fit = sosdsl.parse(text).fit({f"x{i + 1}": points[:, i] for i in range(5)} | {"x1'": rates})
+    np.testing.assert_allclose(fit.f(points)[:, 0], rates, atol=1e-5)

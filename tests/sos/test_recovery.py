@@ -24,6 +24,15 @@ CASES = {
         x - x * hypot(x, y),
         y - y * hypot(x, y),
     ),
+    "state x in [0, 8]; x' = poly(2)*exp(-x); x' <= 3": lambda x: (5 * x * x * exp(-x),),
+    "state x in [0, 4]; time discrete; param r; x' = r*x*exp(-x); invariant domain": lambda x: (
+        10 * x * exp(-x),
+    ),
+    "state x in [0, 2]; param a, b; x' = a*x*sin(pi*x) + b; x' <= 0.6": lambda x: (x * sin(np.pi * x),),
+    "state x, y in [0, 2]; param a; x' = a*(x + 2*y)*exp(-x - 2*y); y' = -y; x' <= 0.4": lambda x, y: (
+        (x + 2 * y) * exp(-x - 2 * y),
+        -y,
+    ),
     "state x in [0, 2]; degree 2; invariant {x^2 = 1}": lambda x: (x * (1 - x),),
     "state x, y in [0, 9]; param v; param km in [0.01, 10]; x' = -v*x/(km + x); y' = v*x/(km + x); "
     "invariant {x >= 0, y >= 0}": lambda x, y: (-2 * x / (1.5 + x), 2 * x / (1.5 + x)),
@@ -51,8 +60,16 @@ def test_a_true_field_is_recovered_with_an_exact_proof(text):
 
 
 def test_a_loss_from_lifting_is_reported():
-    values = np.linspace(0, 8, 60)
-    model = sosdsl.parse("state x in [0, 8]\nx' = poly(2)*exp(-x)\nprior none\ncap: x' <= 3")
+    values = np.linspace(0, 8, 60)  # no polynomial is close to exp(-x) on a half-line
+    model = sosdsl.parse("state x >= 0\nx' = poly(2)*exp(-x)\nprior none\ncap: x' <= 3")
     fit = model.fit({"x": values, "x'": 5 * values**2 * exp(-values) + 0.01 * sin(40 * values)})
     assert any("The proof of `cap`" in note for note in fit.notes)
     assert not fit.doubts
+
+
+def test_a_product_of_three_states_survives_on_the_orthant():
+    x, y, z, w = points = np.random.default_rng(0).random((4, 200))
+    rates = np.array([5 * y * z * w + 0.1 * y - x, x - y, y - z, z - w])
+    model = sosdsl.parse("state x, y, z, w >= 0\ndegree 3\ninvariant domain\nprior none\nnoise equal")
+    fit = model.fit(dict(zip([*"xyzw", "x'", "y'", "z'", "w'"], [*points, *rates], strict=True)))
+    np.testing.assert_allclose(fit.f(points.T), rates.T, atol=1e-4)

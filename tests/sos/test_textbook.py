@@ -20,6 +20,8 @@ def model(text):
         "state x in [-1, 1]; x' = x^2; x' <= 1",
         "state x; x' = 1 + x; x' >= 0 on {x^2 = 1}",
         "state x in [0, 1]; x' = sum(sin(i*x)/i^2 for i in 1..30); x' <= 2",
+        "state x in [0, 5]; x' = x*exp(-x); x' <= 0.375",
+        "state x in [1000, 1006]; x' = (x - 1000)*sin(x - 1000); x' <= 1.85",
         # The real points of these equalities do not determine a polynomial modulo them.
         "state x, y in [-1, 1]; x' = x*y + 0.1; y' = 0; x' >= 0 on {x^4 + x^2*y^2 = 0}",
         # These are too many for a Gröbner basis.
