@@ -12,6 +12,7 @@ RUNS = [
     "odebench --data {data}",
     "odebench",
     "forecasts --data {data}",
+    "stiff",
     "coverage",
     "robustness",
     "awkward",

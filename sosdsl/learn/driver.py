@@ -25,7 +25,7 @@ from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.plain import is_plain, prove, regress
 from sosdsl.learn.prior import UNSHRUNK, Prior
-from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose, reference_points
+from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose
 from sosdsl.learn.search import Search
 from sosdsl.learn.space import auto_degrees, build_space
 from sosdsl.learn.summary import choices_made, summarise
@@ -111,7 +111,7 @@ class _Learner:
         trial = first_fit(search.descent, misfits, self.progress)
         if trial is None:
             constraints.certify(Objective())  # raises, with the reason, if the clauses are to blame
-            raise Undecided("no model that obeys the clauses could be fitted to the data; check both")
+            raise _unfitted(problem.model)
         return _Explored(search, search.selected(trial, search.space.top), sizes)
 
     def _raised(self, problem: Problem, degree: int, lower: _Explored) -> _Explored:
@@ -138,7 +138,7 @@ class _Learner:
     def _search(self, problem: Problem, field: Field, guess: Floats) -> tuple[Search, Constraints, Floats]:
         sizes = natural_sizes(field, problem, guess)
         constraints = Constraints(field.layout, sizes, self.solver, self.deadline)
-        space = build_space(field, constraints, sizes, reference_points(problem), guess, problem.rate_scales)
+        space = build_space(field, constraints, sizes, problem, guess)
         return Search(space, problem.model.learning, self.deadline, self.progress), constraints, sizes
 
     def _certified(self, explored: _Explored, whitened: Misfit) -> Result:
@@ -193,4 +193,9 @@ class _Learner:
             else:
                 if np.isfinite(proven.cost):
                     return proven, layout, proof
-        raise Undecided("no model that obeys the clauses could follow the data; check both")
+        raise _unfitted(self.problem.model)
+
+
+def _unfitted(model: Model) -> Undecided:
+    suspect = "clauses" if model.clauses else "equations"
+    return Undecided(f"no model could be made to follow the data; check the data and the {suspect}")

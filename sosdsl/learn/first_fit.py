@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from sosdsl.learn.descent import Descent, Local, Trial
+from sosdsl.learn.exact import LOST, follows, made_exact, unexplained
+from sosdsl.learn.horizon import widened
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
@@ -13,9 +15,6 @@ from sosdsl.learn.selection import first_prior, select
 
 _FIRST_DEGREE, _FIRST_TERMS = 3, 300
 _AGREEING = 3  # starts that must reach the best fit before the rest are passed over
-# The misfit, in spreads of the states, beyond which exact solutions have lost track of the data. Polys would
-# bend to follow what is really disturbance, so they give up sooner.
-_LOST, _LOST_WITH_POLYS = 0.5, 0.2
 
 
 def first_fit(descent: Descent, misfits: list[Misfit], progress: Callable[[str], None]) -> Trial | None:
@@ -31,7 +30,7 @@ def first_fit(descent: Descent, misfits: list[Misfit], progress: Callable[[str],
             if np.isfinite((trial := _from_start(descent, misfit, attempted)).evidence):
                 trials = sorted([*trials, trial], key=_rank)
                 agreeing = sum(abs(_rank(other)[1] - _rank(trials[0])[1]) < 1 for other in trials)
-                if agreeing >= _AGREEING and _unexplained(trials[0].misfit) < _LOST**2:
+                if agreeing >= _AGREEING and unexplained(trials[0].misfit) < LOST**2:
                     break
         if trials:
             return trials[0]
@@ -56,18 +55,13 @@ def _from_start(descent: Descent, misfit: Misfit, degree: int) -> Trial:
 
     position = space.position(misfit.unknowns)
     trial = Trial(misfit.at(space.unknowns(position)), position, first_prior(space, degree))
-    descent = replace(descent, reselect=reselect if trial.prior.shrunk.any() else None)
-    if (
-        isinstance(paths := trial.misfit, PathMisfit)
-        and not paths.seen.any(axis=0).all()
-        and paths.drift.any()
-    ):
-        # Left to the evidence, the drift would stand in for the unmeasured states.
-        factors = np.maximum(1, 0.1 * paths.spreads / paths.precision)
-        levels = paths.levels * (factors[paths.seen.any(axis=0)].min() if paths.noise.shared else factors)
-        trial = replace(trial, misfit=replace(paths, levels=levels, tunes_drift=False).settled())
-        held = replace(descent, steps=8, tunes_noise=False)
-        trial = made_exact(held, held.run(trial))
+    paths = trial.misfit
+    if isinstance(paths, PathMisfit) and paths.tracks.stiff:
+        trial = widened(descent, trial, degree)
+    else:
+        descent = replace(descent, reselect=reselect if trial.prior.shrunk.any() else None)
+        if isinstance(paths, PathMisfit) and not paths.seen.any(axis=0).all() and paths.drift.any():
+            trial = _with_unmeasured(descent, trial, paths)
     trial = descent.run(trial)
     if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays and np.isfinite(trial.evidence):
         # Drift can also hide a fast transient that the field could learn.
@@ -76,24 +70,10 @@ def _from_start(descent: Descent, misfit: Misfit, degree: int) -> Trial:
     return trial
 
 
-def made_exact(descent: Descent, trial: Trial) -> Trial:
-    """Takes the drift away by stages, with a few steps at each."""
-    while (
-        isinstance(misfit := trial.misfit, PathMisfit) and misfit.drift.any() and np.isfinite(trial.evidence)
-    ):
-        tighter = replace(misfit, tunes_drift=False).tighter()
-        trial = replace(descent, steps=4).run(replace(trial, misfit=tighter))
-    return trial
-
-
-def follows(exact: Trial, drifting: Trial) -> bool:
-    """Whether the exact solutions keep near the data."""
-    excess = _unexplained(exact.misfit) - 1.5 * _unexplained(drifting.misfit)
-    allowed = _LOST_WITH_POLYS if drifting.prior.shrunk.any() else _LOST
-    return bool(np.isfinite(exact.evidence) and excess < allowed**2)
-
-
-def _unexplained(misfit: Misfit) -> float:
-    """The mean squared residual, as a share of the data's variance."""
-    sizes = misfit.spreads if isinstance(misfit, PathMisfit) else misfit.noise.sizes
-    return float(np.nanmean((misfit.residuals() / sizes) ** 2))
+def _with_unmeasured(descent: Descent, trial: Trial, paths: PathMisfit) -> Trial:
+    """Left to the evidence, the drift would stand in for the unmeasured states."""
+    factors = np.maximum(1, 0.1 * paths.spreads / paths.precision)
+    levels = paths.levels * (factors[paths.seen.any(axis=0)].min() if paths.noise.shared else factors)
+    trial = replace(trial, misfit=replace(paths, levels=levels, tunes_drift=False).settled())
+    held = replace(descent, steps=8, tunes_noise=False)
+    return made_exact(held, held.run(trial))

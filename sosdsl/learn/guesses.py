@@ -6,6 +6,7 @@ from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Undecided
 from sosdsl.learn.field import Field
+from sosdsl.learn.horizon import shortsighted
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.problem import PathProblem, Problem, RateProblem
@@ -32,10 +33,12 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
     for guide in guides:
         misfit = loose_paths(problem, field, zero, guide)
         ranking = _Ranking(problem, field, *_slopes(misfit), deadline)
+        misfit = shortsighted(misfit) if problem.tracks.stiff else misfit
         for guess in ranking.best(_KEPT if guide is None else 1):
             guess = guess if guide is None else ranking.awakened(guess)
             start = misfit.at(guess)
-            if not start.solved:
+            # Slopes between close rows are mostly noise, so they mislead about slow terms.
+            if not start.solved or (problem.tracks.stiff and guide is None):
                 start = misfit.at(np.where(np.isin(np.arange(len(guess)), field.nonlinear), guess, 0.0))
             found += [start] if start.solved else []
     if not found:

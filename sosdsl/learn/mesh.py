@@ -1,13 +1,12 @@
-"""The nodes of all runs in one chain, and how far a path through them is from obeying the field."""
+"""The nodes of all runs in one chain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sosdsl.arrays import Floats, Indices
-from sosdsl.learn.field import Field
 
-_WORST = 0.5 - np.sqrt(3) / 6  # where in a step the slope of a Hermite cubic is worst
+_STIFF = 10.0  # e-folds of decay in a link, past which Hermite-Simpson collocation lets errors ring
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,7 @@ class Mesh:
     inputs: Floats  # held along each link
     rows: Indices  # the node of each row of the data
     runs: Indices  # the run of each node
+    stiff: bool = False
 
     def split(self, pieces: Indices) -> tuple["Mesh", Indices, Floats]:
         """With links cut in equal pieces; and for each new link, the old one and how far along it starts."""
@@ -31,93 +31,18 @@ class Mesh:
             self.inputs[links],
             nodes[self.rows],
             runs,
+            self.stiff,
         )
         return finer, links, (np.arange(len(links)) - nodes[links]) / pieces[links]
 
+    def suited_to(self, jacobians: Floats) -> "Mesh":
+        """Stiff if the field, with these Jacobians at the links, dies away many times over within one."""
+        decay = -np.einsum("k,kii->k", self.lengths, jacobians)
+        return replace(self, stiff=True) if decay.max() > _STIFF else self
 
-class Defects:
-    """By how much each link misses: x₁ − f(x₀) for a map, Hermite-Simpson collocation for a flow.
-
-    Collocation is implicit and of fourth order, so neither a stiff nor an unstable field can blow it up.
-    """
-
-    def __init__(self, field: Field, mesh: Mesh, path: Floats, unknowns: Floats) -> None:
-        self._field, self._mesh, self._path, self._unknowns = field, mesh, path, unknowns
-        self._discrete = field.layout.model.discrete
-        links, identity = len(mesh.lengths), np.eye(field.states)
-        # Without inputs the end of one link is the start of the next.
-        self._ends = path
-        if mesh.inputs.shape[1]:
-            self._ends = np.vstack([self._points(path[:-1]), self._points(path[1:])])
-        self._left, self._right = slice(links), slice(len(self._ends) - links, None)
-        self._rates, jacobians = field.rates_and_jacobians(self._ends, unknowns)
-        if self._discrete:
-            self.values = path[1:] - self._rates[self._left]
-            self.by_start = -jacobians[self._left]
-            self.by_end = np.broadcast_to(identity, self.by_start.shape)
-            return
-        length = mesh.lengths[:, None]
-        first, last = self._rates[self._left], self._rates[self._right]
-        self._middles = self._points((path[:-1] + path[1:]) / 2 + length / 8 * (first - last))
-        middle, self._middle_jacobians = field.rates_and_jacobians(self._middles, unknowns)
-        self.values = path[1:] - path[:-1] - length / 6 * (first + 4 * middle + last)
-        start, centre, end = (
-            length[:, None] * part
-            for part in (jacobians[self._left], self._middle_jacobians, jacobians[self._right])
-        )
-        self.by_start = -identity - start / 6 - centre / 3 - centre @ start / 12
-        self.by_end = identity - end / 6 - centre / 3 + centre @ end / 12
-
-    def slopes(self, directions: Floats) -> Floats:
-        """(links, states, directions): of `values`, along directions of the unknowns."""
-        at_ends = self._field.design(self._ends, self._unknowns, directions)
-        first, last = at_ends[self._left], at_ends[self._right]
-        if self._discrete:
-            return -first
-        length = self._mesh.lengths[:, None, None]
-        slopes = (length / 2 * self._middle_jacobians) @ (first - last)
-        slopes += 4 * self._field.design(self._middles, self._unknowns, directions)
-        slopes += first
-        slopes += last
-        slopes *= -length / 6
-        return slopes
-
-    def expansion(self) -> float:
-        """∫ div f dt along the paths of a flow."""
-        return float(np.einsum("k,kii", self._mesh.lengths, self._middle_jacobians))
-
-    def expansion_slopes(self, directions: Floats, nudges: Floats) -> Floats:
-        """By central differences, with one nudge for each state."""
-        slopes = np.zeros(directions.shape[1])
-        for state, nudge in enumerate(nudges):
-            move = nudge * np.eye(self._middles.shape[1])[state]
-            ahead, behind = (
-                self._field.design(self._middles + side * move, self._unknowns, directions)
-                for side in (1, -1)
-            )
-            slopes += self._mesh.lengths @ (ahead - behind)[:, state] / (2 * nudge)
-        return slopes
-
-    def errors(self) -> Floats:
-        """(links, states): a generous estimate of what each link's length costs in accuracy."""
-        links = np.arange(len(self.values))
-        states, slopes = self.between(links, np.full(len(links), _WORST))
-        missed = slopes - self._mesh.lengths[:, None] * self._field.rates(
-            self._points(states), self._unknowns
-        )
-        missed -= 6 * _WORST * (1 - _WORST) * self.values
-        # A stiff direction damps its own error.
-        damping = np.maximum(1, abs(np.diagonal(self.by_end, axis1=1, axis2=2)))
-        return abs(missed) / damping
-
-    def between(self, links: Indices, fractions: Floats) -> tuple[Floats, Floats]:
-        """The Hermite cubic within links, and its change for each unit of the fraction."""
-        length, at = self._mesh.lengths[links, None], fractions[:, None]
-        first, last = length * self._rates[self._left][links], length * self._rates[self._right][links]
-        rise = self._path[links + 1] - self._path[links]
-        square, cube = 3 * rise - 2 * first - last, first + last - 2 * rise
-        values = self._path[links] + at * (first + at * (square + at * cube))
-        return values, first + at * (2 * square + 3 * at * cube)
-
-    def _points(self, states: Floats) -> Floats:
-        return np.hstack([states, self._mesh.inputs])
+    def points(self, states: Floats) -> Floats:
+        """Rows of states and inputs, from one or several states for each link."""
+        rows = states.reshape(-1, states.shape[-1])
+        if not self.inputs.shape[1]:
+            return rows
+        return np.hstack([rows, np.repeat(self.inputs, len(rows) // len(self.inputs), axis=0)])

@@ -13,9 +13,11 @@ import numpy as np
 from sosdsl.arrays import Floats
 from sosdsl.errors import Undecided
 from sosdsl.learn.chain import Chain
+from sosdsl.learn.defects import Defects, defects_of
 from sosdsl.learn.field import Field
+from sosdsl.learn.hermite import HermiteDefects
 from sosdsl.learn.losses import Loss, Weights, weigh
-from sosdsl.learn.mesh import Defects, Mesh
+from sosdsl.learn.mesh import Mesh
 from sosdsl.learn.misfit import Linearised, standardised
 from sosdsl.learn.noise import Noise
 from sosdsl.learn.squares import compressed
@@ -23,7 +25,7 @@ from sosdsl.learn.starts import Starts
 from sosdsl.learn.tracks import Tracks
 
 # In noise levels: what counts as exact. Less would leave the normal equations too few digits.
-_EXACT = 3e-5
+EXACT = 3e-5
 # In noise levels over a whole run: a drift that the data cannot see, yet that keeps the search smooth.
 _UNSEEN_DRIFT = 0.1
 _LEVER = 100.0  # (lever + term/(2·lever))² is a constant plus the term, while the term is small beside it
@@ -47,6 +49,11 @@ class _Solved:
     def cost(self) -> float:
         return float(sum((rows**2).sum() for rows in (self.measurements, self.links, self.starts)))
 
+    @property
+    def collocation(self) -> HermiteDefects:
+        assert isinstance(self.defects, HermiteDefects)
+        return self.defects
+
 
 @dataclass(frozen=True)
 class PathMisfit:
@@ -55,6 +62,7 @@ class PathMisfit:
     starts: Starts
     absent: np.ndarray  # (runs, states): measured as 0 throughout, and kept there by its equation
     spreads: Floats  # how widely each state ranges
+    floors: Floats  # 0 for a state that only drift takes below 0, else −∞
     noise: Noise
     levels: Floats
     drift: Floats
@@ -63,6 +71,7 @@ class PathMisfit:
     unknowns: Floats
     tunes_drift: bool = True
     kicks: Floats | float = 0.0  # added to the weighed defects, in resampling
+    skipped: Floats | float = 0.0  # of each link's rise, what lies past the horizon
     expansion: float | None = None  # set by `disturbed`
     weights: Weights | None = None
     solved: _Solved | None = None
@@ -100,7 +109,7 @@ class PathMisfit:
 
         Without it a midpoint rule sees no damping in a system that noise keeps moving.
         """
-        if self.tracks.discrete or self.solved is None:
+        if self.solved is None or not isinstance(self.solved.defects, HermiteDefects):
             return self
         return replace(self, expansion=self.solved.defects.expansion())
 
@@ -108,7 +117,7 @@ class PathMisfit:
         return (
             0.0
             if self.expansion is None
-            else _LEVER + (solved.defects.expansion() - self.expansion) / (2 * _LEVER)
+            else _LEVER + (solved.collocation.expansion() - self.expansion) / (2 * _LEVER)
         )
 
     def residuals(self) -> Floats:
@@ -127,17 +136,22 @@ class PathMisfit:
     def settled(self) -> "PathMisfit":
         """With the best paths, by Newton's method from the present ones."""
         path, enough = self.path, 0.01 * np.sqrt(self.precision * self.spreads)
+        share, previous = 1.0, np.inf
         with np.errstate(all="ignore"):
             for _ in range(_NEWTON_STEPS):
                 solved = self._newton(path)
                 sizes = abs(solved.move).max(axis=0)
                 if not np.isfinite(solved.cost):
-                    break
-                path = path + solved.move / max(1.0, (sizes / self.spreads).max())
-                if (sizes < enough).all() and self._same_conditions(path, solved):
+                    return replace(self, solved=None)
+                size = (sizes / self.spreads).max()
+                if self.mesh.stiff and size > 0.7 * previous:  # it circles a link that is only just sound
+                    share /= 2
+                path, previous = path + solved.move * share / max(1.0, size), size
+                sound = solved.defects.sound or self.drift.any()
+                if (sizes < enough).all() and sound and self._same_conditions(path, solved):
                     return replace(self, path=path, solved=solved)
         # Far from the data Newton's method circles the answer; near enough, that is still a fair cost.
-        near = np.isfinite(solved.cost) and (sizes < 30 * enough).all()
+        near = sound and (share * sizes < 30 * enough).all()
         return replace(self, path=path, solved=solved) if near else replace(self, solved=None)
 
     def _same_conditions(self, path: Floats, solved: _Solved) -> bool:
@@ -160,20 +174,24 @@ class PathMisfit:
     @cached_property
     def link_roots(self) -> Floats:
         shares = self.mesh.shares[:, None]
-        variances = self.drift**2 * shares + (_EXACT * self.precision) ** 2
+        variances = self.drift**2 * shares + (EXACT * self.precision) ** 2 + (self.skipped / 2) ** 2
         return ((shares > 0) & ~self.absent[self.mesh.runs[:-1]]) / np.sqrt(variances)
 
     def _newton(self, path: Floats) -> _Solved:
         count, firsts = self.field.states, self.mesh.rows[self.tracks.firsts]
-        defects = Defects(self.field, self.mesh, path, self.unknowns)
+        floors = self.floors if self.drift.any() else -np.inf
+        defects = defects_of(self.field, self.mesh, path, self.unknowns, floors)
         (roots, values), link_roots = self._measured, self.link_roots[:, :, None]
-        conditions = self.starts.rows(path[firsts], self.unknowns, self.precision) / _EXACT
-        held = self.absent[self.mesh.runs] / (_EXACT * self.precision) ** 2
+        conditions = self.starts.rows(path[firsts], self.unknowns, self.precision) / EXACT
+        held = self.absent[self.mesh.runs] / (EXACT * self.precision) ** 2
         singles = roots**2 + held
         singles[firsts] += (100 * self.spreads) ** -2.0  # a start that nothing determines stays where it is
         by_first = conditions[:, :, 1 : 1 + count]
         chain = Chain(singles, link_roots * defects.by_start, link_roots * defects.by_end, firsts, by_first)
-        links, starts = link_roots * defects.values[:, :, None] + self.kicks, conditions[:, :, :1]
+        links, starts = (
+            link_roots * (defects.values - self.skipped)[:, :, None] + self.kicks,
+            conditions[:, :, :1],
+        )
         forces = chain.forces(links, starts) + (roots**2 * (path - values) + held * path)[:, :, None]
         move = -chain.solve(forces)
         rows = (
@@ -205,7 +223,7 @@ class PathMisfit:
             counts.append(rows - chain.spent_by_links(state) if self.tunes_drift else 0.0)
         fixed = np.concatenate([starts, solved.starts], axis=2).reshape(-1, len(columns) + 1)
         if self.expansion is not None:
-            slopes = solved.defects.expansion_slopes(directions, 1e-3 * self.spreads) / (2 * _LEVER)
+            slopes = solved.collocation.expansion_slopes(directions, 1e-3 * self.spreads) / (2 * _LEVER)
             fixed = np.vstack([fixed, np.append(slopes, self._expansion_row(solved))])
         parts.append(compressed(columns, fixed))
         return Linearised(tuple(parts), np.array([*counts, 0.0]), self._volume(solved))
@@ -215,7 +233,7 @@ class PathMisfit:
         roots = self.link_roots
         stretch = np.linalg.slogdet(solved.defects.by_end)[1].sum()
         scales = self.seen.sum(axis=0) @ np.log(self.levels) - np.log(roots[roots > 0]).sum()
-        scales += np.log(_EXACT * self.precision) @ self.absent[self.mesh.runs].sum(axis=0)
+        scales += np.log(EXACT * self.precision) @ self.absent[self.mesh.runs].sum(axis=0)
         scales -= self._expansion_row(solved) ** 2 / 2  # the determinants hold that term already
         # A condition on a start holds it to a sliver, which is no merit of the model.
         slivers = np.linalg.norm(solved.chain.by_first * self.spreads, axis=2)
@@ -250,6 +268,14 @@ class PathMisfit:
         """Settled, with links split wherever their error passes this fraction of the noise and the drift."""
         if self.tracks.discrete or self.solved is None:
             return self.settled()
+        if isinstance(defects := self.solved.defects, HermiteDefects):
+            suited = self.mesh.suited_to(defects.middle_jacobians)
+            if (
+                suited.stiff
+                and self.expansion is None
+                and (stiff := replace(self, mesh=suited).settled()).solved
+            ):
+                return stiff.refined(tolerance)
         allowed = np.maximum(tolerance * (self.precision + 5 * self.drift), 1e-7 * self.spreads)
         errors = (self.solved.defects.errors() / allowed).max(axis=1) * (self.mesh.lengths > 0)
         pieces = np.ceil(errors**0.25).clip(1, 4).astype(np.intp)
@@ -258,30 +284,11 @@ class PathMisfit:
         pieces[worst[np.cumsum(pieces[worst] - 1) > room]] = 1
         if pieces.max() > 1:
             mesh, links, fractions = self.mesh.split(pieces)
-            path = np.vstack([self.solved.defects.between(links, fractions)[0], self.path[-1]])
+            path = np.vstack([self.solved.defects.between(links, fractions), self.path[-1]])
             path[np.flatnonzero(fractions == 0)] = self.path[:-1]
             if (finer := replace(self, mesh=mesh, path=path).settled()).solved:
                 return finer
         return self.settled()
-
-    def tighter(self) -> "PathMisfit":
-        """With less drift, or none once it no longer matters. An unstable field makes much of a little."""
-        if not self.strays:
-            exact = replace(self, drift=0 * self.drift).refined(0.1)
-            if exact.cost < 1.01 * self.cost + 10 or (self.drift < _EXACT * self.precision).all():
-                return exact
-        return replace(self, drift=self.drift / 4).refined(0.1)
-
-    def tightened(self, drift: Floats) -> "PathMisfit":
-        """With the drift brought down to `drift` by stages, or as far as the paths can follow."""
-        misfit = self
-        while (misfit.drift > drift).any():
-            lower = np.maximum(misfit.drift / 4, np.minimum(misfit.drift, drift))
-            tighter = replace(misfit, drift=lower).refined(0.1) if drift.any() else misfit.tighter()
-            if not tighter.solved:
-                break
-            misfit = tighter
-        return misfit
 
     def reweighed(self, loss: Loss) -> "PathMisfit":
         if loss == "l2" and self.weights is None:

@@ -23,6 +23,11 @@ class Prior:
     def shrunk(self) -> np.ndarray:
         return self.variances < UNSHRUNK
 
+    @property
+    def terms(self) -> bytes:
+        """A key for the directions that are kept."""
+        return (self.variances > 0).tobytes()
+
     def cost_at(self, position: Floats) -> float:
         counted = self.shrunk & (self.variances > 0)
         return float((position[counted] ** 2 / self.variances[counted]).sum())

@@ -41,6 +41,10 @@ class RateProblem:
             np.array([_root_mean_square(rates) for rates in self.measured.T]), self.scaling.scales
         )
 
+    @property
+    def breadth(self) -> float:
+        return 0.0
+
 
 @dataclass(frozen=True)
 class PathProblem:
@@ -102,6 +106,12 @@ class PathProblem:
         return np.clip(found, 1e-4 * self.spreads, np.inf)
 
     @cached_property
+    def floors(self) -> Floats:
+        """0 for a state that is never plainly negative, else −∞."""
+        noise = np.where(self.unmeasured, 0, np.minimum(self.roughness, 0.2 * self.spreads))
+        return np.where(self.reach[0][: len(noise)] >= -6 * noise, 0.0, -np.inf)
+
+    @cached_property
     def paces(self) -> Floats:
         """Each state's typical rate, and the time in which it moves clear of its noise."""
         noise = np.minimum(self.roughness, 0.2 * self.spreads)
@@ -111,7 +121,14 @@ class PathProblem:
     def rate_scales(self) -> Floats:
         if self.model.discrete:
             return _completed(np.array([*map(_root_mean_square, self.tracks.states.T)]), self.spreads)
+        if self.tracks.stiff:
+            return self.spreads / self.tracks.quickest
         return _completed(self.paces[0], self.spreads, 1 / self.tracks.gaps.sum())
+
+    @property
+    def breadth(self) -> float:
+        """The logarithm of how much smaller than `rate_scales` a term may be, yet rule the motion."""
+        return float(np.log(self.tracks.long_gap / self.tracks.quickest)) if self.tracks.stiff else 0.0
 
     def excerpt(self) -> "PathProblem":
         if len(self.tracks.times) <= 2 * _EXCERPT:

@@ -14,13 +14,14 @@ from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Undecided
 from sosdsl.fit.result import Result
 from sosdsl.learn.descent import Descent, Local, Trial
+from sosdsl.learn.exact import tightened
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit, standardised
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
-from sosdsl.learn.problem import PathProblem, natural_sizes, pose, reference_points
+from sosdsl.learn.problem import PathProblem, natural_sizes, pose
 from sosdsl.learn.rates import RateMisfit, rate_misfit
 from sosdsl.learn.score import simulate_run
 from sosdsl.learn.smoothing import loose_paths
@@ -47,9 +48,7 @@ class Resampler:
         spreads = np.array(estimate.spreads) if estimate.spreads else np.full(layout.count, np.inf)
         sizes, zeros = natural_sizes(field, problem, unknowns), np.flatnonzero(spreads == 0).tolist()
         self._constraints = Constraints(layout, sizes, solver, Deadline(), zeros=zeros)
-        self._space = space = build_space(
-            field, self._constraints, sizes, reference_points(problem), unknowns, problem.rate_scales
-        )
+        self._space = space = build_space(field, self._constraints, sizes, problem, unknowns)
         variances = space.variances(spreads)
         misfit: Misfit
         if isinstance(problem, PathProblem):
@@ -78,9 +77,8 @@ class Resampler:
             guide = guide if np.isfinite(guide).all() else None
         loose = loose_paths(problem, field, result.proof.values, guide)
         loose = replace(loose, levels=self._by_state(result.estimate.noise, loose.levels), tunes_drift=False)
-        misfit = (
-            loose.settled().tightened(self._by_state(result.estimate.drift, 0 * loose.drift)).refined(0.03)
-        )
+        drift = self._by_state(result.estimate.drift, 0 * loose.drift)
+        misfit = tightened(loose.settled(), drift).refined(0.03)
         if not misfit.solved:
             raise Undecided("the fitted paths could not be recovered from the data")
         return misfit

@@ -9,6 +9,7 @@ from sosdsl.codegen.simulator import Simulator
 from sosdsl.data.runs import Data, Run
 from sosdsl.errors import Error, Undecided
 from sosdsl.fit.result import Result
+from sosdsl.learn.exact import tightened
 from sosdsl.learn.field import Field
 from sosdsl.learn.problem import PathProblem
 from sosdsl.learn.smoothing import loose_paths
@@ -66,7 +67,7 @@ def _start(result: Result, run: Run) -> Floats:
     for guide in guides:
         loose = loose_paths(problem, field, result.proof.values, guide)
         loose = replace(loose, levels=0.05 * loose.spreads).settled()
-        fits += [loose.tightened(0 * loose.drift)] if loose.solved else []
+        fits += [tightened(loose, 0 * loose.drift)] if loose.solved else []
     if not fits:
         raise Undecided(f"no start could be fitted for the unmeasured states of run {run.name}")
     best = min(fits, key=lambda fit: (fit.drift.any(), fit.cost))

@@ -8,7 +8,7 @@ import numpy as np
 from sosdsl.deadline import Deadline
 from sosdsl.language.model import Learning
 from sosdsl.learn.descent import Descent, Local, Trial
-from sosdsl.learn.first_fit import follows, made_exact
+from sosdsl.learn.exact import follows, made_exact, tightened
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import standardised
 from sosdsl.learn.noise import redundancy
@@ -59,13 +59,13 @@ class Search:
         # Errors that persist show that no few terms are the whole truth, so weak ones are worth keeping.
         either = self.learning.prior and trial.redundancy == 1
         family: Family = "sparse" if self.learning.sparse else "either" if either else "smooth"
-        fitted = {_terms(trial.prior): trial} if family == "either" else {}
+        fitted = {trial.prior.terms: trial} if family == "either" else {}
 
         def best_from(trial: Trial, prior: Prior) -> Trial:
             for _ in range(_ROUNDS):
-                if _terms(prior) in fitted:
+                if prior.terms in fitted:
                     break
-                fitted[_terms(prior)] = refitted = self._refitted(trial, prior)
+                fitted[prior.terms] = refitted = self._refitted(trial, prior)
                 trial = _better(refitted, trial)
                 prior = self._proposed(trial, family, top)
             return _better(min(fitted.values(), key=lambda trial: trial.evidence), trial)
@@ -102,7 +102,7 @@ class Search:
         short = trial.misfit
         self.progress("fitting all the rows")
         loose = replace(loose_paths(whole, short.field, short.unknowns), levels=short.levels).settled()
-        trial = self.descent.run(replace(trial, misfit=loose.tightened(loose.precision / 2), redundancy=1.0))
+        trial = self.descent.run(replace(trial, misfit=tightened(loose, loose.precision / 2), redundancy=1.0))
         return self._reselected(trial)
 
     def _reselected(self, trial: Trial) -> Trial:
@@ -150,10 +150,6 @@ class Search:
             )
             trial = _better(descent.run(trial), trial)
         return trial, replace(descent, tunes_noise=False)
-
-
-def _terms(prior: Prior) -> bytes:
-    return (prior.variances > 0).tobytes()
 
 
 def _better(new: Trial, old: Trial) -> Trial:

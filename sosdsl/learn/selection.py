@@ -26,6 +26,8 @@ _TERM_SCALE, _SHARED_SPREAD, _TERM_SPREAD = 1.0, 2.0, 1.5  # in the sparse famil
 _EXPECTED_TERMS = np.array([0.4, 1.2, 0.7, 0.35, 0.06, 0.04, 0.02])
 _SMOOTH_COST = 7.0  # it fits anything, so a few terms that fit nearly as well are believed first
 _DEGREE_COST = 1.0
+_BREADTH = 1.2  # added to a spread, for each e-fold between the fastest and the slowest motion
+_OWN_STATE = 3.0  # how much likelier a term is with its equation's state as a factor, as a decay has
 _FINALISTS = 30
 _SEARCH_VARIANCES = (10.0, 1e4)  # the second finds large terms that nearly cancel
 _MARGIN = 2.0  # how much tuning the variances may be hoped to gain on the search's cost
@@ -82,6 +84,7 @@ class _Chooser:
         self.offered = np.flatnonzero(allowed[group.directions])
         self._group, self._problem, self._centre = group, problem, centre
         self._orders = space.orders[group.directions[self.offered]]
+        self._own, self._breadth = space.own[group.directions[self.offered]], space.breadth
         self._params, self._terms = np.flatnonzero(self._orders < 0), np.flatnonzero(self._orders >= 0)
         self._best: _Choice | None = None
         self._least = np.inf  # the best one's cost
@@ -94,12 +97,17 @@ class _Chooser:
             self._try_smooth(every_degree=family != "full")
         return self._best
 
+    def _widened(self, spread: float) -> float:
+        return float(np.hypot(spread, _BREADTH * self._breadth))
+
     def _try_smooth(self, every_degree: bool) -> None:
         orders, costs = np.unique(self._orders[self._terms]), [np.inf, np.inf]
         for step, order in enumerate(orders[orders >= min(1, orders[-1])] if every_degree else orders[-1:]):
             kept = np.flatnonzero(self._orders <= order)
             above = self._orders[kept] - 1.0
-            features = np.column_stack([np.full(len(kept), _SCALE_SPREAD), _DECAY_SPREAD * above])
+            features = np.column_stack(
+                [np.full(len(kept), self._widened(_SCALE_SPREAD)), _DECAY_SPREAD * above]
+            )
             costs.append(self._try(kept, _DECAY * above, features, _SMOOTH_COST + _DEGREE_COST * step))
             if self._best and costs[-3] < min(costs[-2:]):
                 break
@@ -107,19 +115,22 @@ class _Chooser:
     def _try_sparse(self) -> None:
         orders, count = self._orders[self._terms], len(self._params)
         expected = len(self._group.equations) * _EXPECTED_TERMS[np.minimum(orders, len(_EXPECTED_TERMS) - 1)]
-        chances = np.minimum(expected / np.bincount(orders)[orders], 0.5)
+        weights = np.where(self._own[self._terms], _OWN_STATE, 1.0)
+        chances = np.minimum(expected * weights / np.bincount(orders, weights)[orders], 0.5)
         prices, base = -2 * np.log(chances / (1 - chances)), -2 * np.log1p(-chances).sum()
         reduced = with_prior(self._problem[:, [*self._params, *self._terms, -1]], np.full(count, UNSHRUNK))
         costs: dict[bytes, float] = {}
         for variance in _SEARCH_VARIANCES:
             gaps: list[float] = []  # by how much tuned costs have exceeded the search's
-            for rough, subset in best_subsets(reduced[count:, count:], variance, prices, _FINALISTS):
+            for rough, subset in best_subsets(
+                reduced[count:, count:], variance, prices, _FINALISTS, self._breadth
+            ):
                 if gaps and rough + min(gaps) - _MARGIN > self._least:
                     break
                 kept = np.sort(np.concatenate([self._params, self._terms[subset]]))
                 if kept.tobytes() not in costs:
                     features = np.column_stack(
-                        [np.full(len(kept), _SHARED_SPREAD), _TERM_SPREAD * np.eye(len(kept))]
+                        [np.full(len(kept), _SHARED_SPREAD), self._widened(_TERM_SPREAD) * np.eye(len(kept))]
                     )
                     usual, price = np.full(len(kept), _TERM_SCALE), base + prices[subset].sum()
                     costs[kept.tobytes()] = self._try(kept, usual, features, price)

@@ -31,6 +31,8 @@ def loose_paths(
     counts = np.isfinite(tracks.states).sum(axis=0)
     levels = noise.levels(counts * (np.minimum(problem.roughness, 0.1 * spreads) / typical) ** 2, counts)
     drift = problem.rate_scales * np.sqrt(tracks.step * np.fmax(problem.paces[1], tracks.step))
+    if unknowns.any() and not model.discrete:
+        mesh = mesh.suited_to(field.rates_and_jacobians(mesh.points(path[1:]), unknowns)[1])
     starts = Starts(model, tracks.states[tracks.firsts], tracks.inputs[tracks.firsts])
     return PathMisfit(
         field,
@@ -38,6 +40,7 @@ def loose_paths(
         starts,
         problem.absent,
         spreads,
+        problem.floors,
         noise,
         levels,
         spreads if model.discrete else drift,

@@ -8,6 +8,7 @@ from sosdsl.algebra.ring import ONE
 from sosdsl.arrays import Floats, Indices
 from sosdsl.learn.field import Field
 from sosdsl.learn.prior import UNSHRUNK
+from sosdsl.learn.problem import Problem, reference_points
 from sosdsl.learn.squares import stacked
 from sosdsl.solve.components import linked
 from sosdsl.solve.program import Affine
@@ -43,6 +44,8 @@ class Space:
     free: Indices  # direction k alone moves c[free[k]]
     orders: Indices  # the degree of each direction's term in the field; -1 for a param or an unseen unknown
     degrees: Indices  # the least `degree auto` that holds the direction
+    own: np.ndarray  # whether the term has the state of its equation as a factor
+    breadth: float  # the logarithm of how far below a unit a term may lie
     groups: tuple[Group, ...]
 
     @property
@@ -84,9 +87,10 @@ class Space:
 
 
 def build_space(
-    field: Field, constraints: Constraints, sizes: Floats, points: Floats, guess: Floats, rate_scales: Floats
+    field: Field, constraints: Constraints, sizes: Floats, problem: Problem, guess: Floats
 ) -> Space:
-    """Terms are measured at `points`, with the unknowns at `guess`. `sizes` are those of `constraints`."""
+    """Terms are measured with the unknowns at `guess`. `sizes` are those of `constraints`."""
+    points, rate_scales = reference_points(problem), problem.rate_scales
     params, orders = len(field.layout.params), term_orders(field)
     # Params, then high terms, stay free: with an equilibrium at 1 the terms are x − 1 and x² − 1.
     priority = np.lexsort((-orders, np.arange(len(sizes)) >= params))
@@ -103,6 +107,8 @@ def build_space(
     own_orders = np.where(moved, orders[:, None], -1).max(axis=0, initial=-1)
     own_orders[(free < params) | (largest == 0)] = -1
     degrees = np.where(moved, auto_degrees(field)[:, None], 0).max(axis=0, initial=0)
+    terms = field.terms
+    own = np.isin(free, terms.unknowns[terms.exponents[np.arange(len(terms.equations)), terms.equations] > 0])
     homes = (effects > 0.999 * largest).argmax(axis=0)
     limits = [_along(limit, origin, basis) for limit in constraints.sampled()]
     sharing = [np.flatnonzero(homes == state) for state in range(field.states)]
@@ -110,7 +116,7 @@ def build_space(
         Group(directions, np.unique(homes[directions]), stacked(limits, directions))
         for directions in linked(len(free), sharing + [limit.columns for limit in limits])
     )
-    return Space(origin, basis, free, own_orders, degrees, groups)
+    return Space(origin, basis, free, own_orders, degrees, own, problem.breadth, groups)
 
 
 def term_orders(field: Field) -> Indices:

@@ -12,6 +12,7 @@ from sosdsl.errors import Error
 from sosdsl.learn.mesh import Mesh
 
 _MOST_SKIPPED_STEPS = 1000  # between two rows of a map's run
+_STIFF = 4.0
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,48 @@ class Tracks:
     def step(self) -> float:
         return 1.0 if self.discrete else float(np.median(self.gaps[self.gaps > 0]))
 
+    @cached_property
+    def quickest(self) -> float:
+        """The least time that a state would take over its whole range, at a pace that it plainly reaches."""
+        least = np.inf
+        for state in range(self.states.shape[1]):
+            times, values, runs = self._measurements(state)
+            if len(values) < 3:
+                continue
+            inner = np.flatnonzero(runs[2:] == runs[:-2]) + 1
+            values[inner] = np.median(
+                [values[inner - 1], values[inner], values[inner + 1]], axis=0
+            )  # outliers
+            reach, lag = np.ptp(values), 2
+            plain = np.clip(6 * self.roughness(state), reach / 50, reach / 2)
+            while lag < len(times):
+                rises, spans = abs(values[lag:] - values[:-lag]), times[lag:] - times[:-lag]
+                moved = (rises > plain) & (runs[lag:] == runs[:-lag])
+                least = min(least, (reach * spans[moved] / rises[moved]).min(initial=np.inf))
+                lag *= 2
+        return float(least)
+
+    @cached_property
+    def long_gap(self) -> float:
+        return float(np.quantile(self.gaps[self.gaps > 0], 0.9))
+
+    @cached_property
+    def stiff(self) -> bool:
+        """Whether some rows catch motion that would be over many times between others."""
+        uneven = not self.discrete and self.long_gap > _STIFF * self.gaps[self.gaps > 0].min()
+        return bool(uneven and self.long_gap > _STIFF * self.quickest)
+
     def mesh(self) -> Mesh:
-        mesh = Mesh(self.gaps, self._shares(), self.inputs[:-1], np.arange(len(self.times)), self.runs)
+        mesh = Mesh(
+            self.gaps, self._shares(), self.inputs[:-1], np.arange(len(self.times)), self.runs, self.stiff
+        )
         return mesh.split(np.maximum(self.gaps, 1).astype(np.intp))[0] if self.discrete else mesh
 
     def _shares(self) -> Floats:
         """Drift grows with time, unless the sampling slows down as the motion does."""
         shares, joined = self.gaps / self.step, self.gaps > 0
+        if self.stiff:
+            return joined.astype(float)
         rises = np.diff(self.states, axis=0)[joined] ** 2
         advantage = 0.0
         for column in rises.T:

@@ -9,8 +9,9 @@ from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.scaling import choose_scaling
 from sosdsl.language.read import parse_model
 from sosdsl.learn.chain import Chain
+from sosdsl.learn.defects import defects_of
 from sosdsl.learn.field import Field
-from sosdsl.learn.mesh import Defects, Mesh
+from sosdsl.learn.mesh import Mesh
 from sosdsl.learn.noise import redundancy
 from sosdsl.learn.prior import posterior
 from sosdsl.learn.squares import constrained
@@ -44,15 +45,49 @@ def test_rates_and_slopes_match_sympy(random):
     assert FIELD.design(point[None], params, np.eye(2))[0] == pytest.approx(slopes[:, 3:])
 
 
-def test_collocation_is_of_fourth_order():
-    model = parse_model("state x\nx' = -x^2")
-    field = Field(Layout(model, choose_scaling(model), 0))
+def one_link(length, stiff, inputs=()):
+    return Mesh(
+        np.array([length]), np.ones(1), np.array([inputs]), np.arange(2), np.zeros(2, dtype=int), stiff
+    )
+
+
+def known_field(text):
+    model = parse_model(text)
+    return Field(Layout(model, choose_scaling(model), 0))
+
+
+@pytest.mark.parametrize(("stiff", "order", "length"), [(False, 4, 0.02), (True, 5, 0.05)])
+def test_the_defect_of_a_solution_falls_with_the_methods_order(stiff, order, length):
+    field = known_field("state x\nx' = x*(1 - x)")
 
     def defect(step):
-        mesh = Mesh(np.array([step]), np.ones(1), np.zeros((1, 0)), np.arange(2), np.zeros(2, dtype=int))
-        return Defects(field, mesh, np.array([[1], [1 / (1 + step)]]), np.zeros(0)).values[0, 0]
+        path = 1 / (1 + 9 * np.exp(-np.array([[0], [step]])))
+        return defects_of(field, one_link(step, stiff), path, np.zeros(0), -np.inf).values[0, 0]
 
-    assert defect(0.02) / defect(0.01) == pytest.approx(2**5, rel=0.05)
+    assert defect(length) / defect(length / 2) == pytest.approx(2 ** (order + 1), rel=0.05)
+
+
+@pytest.mark.parametrize(("rate", "sound"), [("-1e9", True), ("1e9", False)])
+def test_a_stiff_link_damps_a_decay_and_distrusts_a_growth(rate, sound):
+    field = known_field(f"state x\nx' = {rate}*x")
+    defects = defects_of(field, one_link(1.0, True), np.array([[1.0], [0.0]]), np.zeros(0), -np.inf)
+    assert defects.values == pytest.approx(0, abs=1e-8)
+    assert defects.sound == sound
+
+
+@pytest.mark.parametrize("stiff", [False, True])
+def test_the_slopes_of_defects_match_differences(stiff):
+    here = np.array([2, 1000.5, 2.1, 1000.6, 1.2, 0.7])
+
+    def at(values):
+        return defects_of(FIELD, one_link(0.1, stiff, [0.001]), values[:4].reshape(2, 2), values[4:], -np.inf)
+
+    differences = [
+        (at(here + nudge).values - at(here - nudge).values)[0] / 2e-5 for nudge in 1e-5 * np.eye(6)
+    ]
+    found = at(here)
+    slopes = np.hstack([found.by_start[0], found.by_end[0], found.slopes(np.eye(2))[0]])
+    assert slopes == pytest.approx(np.transpose(differences), abs=1e-6)
 
 
 @seeded

@@ -81,12 +81,6 @@ def test_ten_points():
     assert fit.f([[2], [5], [8]])[:, 0] == pytest.approx([1.6, 2.5, 1.6], rel=0.1)
 
 
-def test_rates_that_span_three_decades():
-    data = run("a b", lambda a, b: [-100 * a, 100 * a - 0.1 * b], [1, 0], np.geomspace(1e-3, 30, 50), 0.01)
-    fit = sosdsl.parse("state a, b\nparam fast, slow\na' = -fast*a\nb' = fast*a - slow*b").fit(data)
-    assert fit.params == pytest.approx({"fast": 100, "slow": 0.1}, rel=0.02)
-
-
 def test_coarsely_sampled_chaos():
     def lorenz(x, y, z):
         return [10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]

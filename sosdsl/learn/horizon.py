@@ -1,0 +1,58 @@
+"""The first fit to data with several time scales: the fastest motion first, then ever slower.
+
+Over a long link a wrong fast term is wrong many times over, and hides the way to the right one. So links are
+cut short at a horizon, which grows while the terms are chosen and fitted again.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sosdsl.learn.descent import Descent, Local, Trial
+from sosdsl.learn.paths import PathMisfit
+from sosdsl.learn.selection import first_prior, select
+
+_GROWTH = 4.0
+_STEPS = 6
+
+
+def shortsighted(loose: PathMisfit) -> PathMisfit:
+    """Within the first horizon. The horizon does the work of the drift, which would push nodes astray."""
+    return _within(replace(loose, drift=2 * loose.least_drift), loose.tracks.quickest / 8)
+
+
+def _within(misfit: PathMisfit, horizon: float) -> PathMisfit:
+    """With links cut short at `horizon`. Over the rest of one, the path rises about as it does now."""
+    mesh, path = misfit.tracks.mesh(), misfit.path[misfit.mesh.rows]
+    skipped = np.diff(path, axis=0) * (1 - horizon / np.maximum(mesh.lengths, horizon))[:, None]
+    short = replace(mesh, lengths=np.minimum(mesh.lengths, horizon))
+    return replace(
+        misfit, mesh=short, path=path, skipped=skipped if horizon < mesh.lengths.max() else 0.0
+    ).settled()
+
+
+def widened(descent: Descent, trial: Trial, degree: int) -> Trial:
+    """From a `shortsighted` misfit, the fit to whole links, with terms up to `degree`."""
+    held = replace(descent, steps=_STEPS, tunes_noise=False)
+    while np.isfinite((trial := held.run(trial)).evidence):
+        if trial.prior.shrunk.any():
+            trial = _reselected(held, trial, degree)
+        paths = trial.misfit
+        assert isinstance(paths, PathMisfit)
+        if np.ndim(paths.skipped) == 0:
+            break
+        trial = replace(trial, misfit=_within(paths, _GROWTH * paths.mesh.lengths.max()))
+    return trial
+
+
+def _reselected(descent: Descent, trial: Trial, degree: int) -> Trial:
+    """Fast terms may pay only as a pair in two equations, so each also chooses with the others left free."""
+    space = descent.space
+    local = Local(space, trial, space.degrees <= degree)
+    fitted = {trial.prior.terms: trial} if trial.prior.costs.any() else {}
+    for others in (trial.prior, first_prior(space, degree)):
+        prior = select(space, local.parts, local.centre, others, "either", degree)
+        if prior.terms not in fitted:
+            fitted[prior.terms] = descent.run(replace(trial, prior=prior, evidence=np.inf))
+    best = min(fitted.values(), key=lambda trial: trial.evidence)
+    return best if np.isfinite(best.evidence) else trial
