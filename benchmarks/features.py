@@ -36,6 +36,7 @@ FEATURES = {
     "`time discrete`": ("time discrete\ndegree 3\nequilibrium (0, 0) on {u = 0}", False),
     "`switched`": ("time discrete\nswitched affine {modes: 2, tau: 0.15, eps: 0.05}", False),
 }
+BANDED = ("Rates", "Trajectories", "`hidden`", "`time discrete`")
 
 
 def table(rows, with_rates, discrete):
@@ -68,8 +69,9 @@ def timed(work, *arguments):
 
 
 def fits():
-    print(f"| Feature | Fit, {USUAL_ROWS} rows | {10 * USUAL_ROWS:,} rows | Save and open | Score |")
-    print("|---|---|---|---|---|")
+    sizes = f"Fit, {USUAL_ROWS} rows | {10 * USUAL_ROWS:,} rows"
+    print(f"| Feature | {sizes} | Save and open | Score | 40 refits + band |")
+    print("|---|---|---|---|---|---|")
     for name, (text, with_rates) in FEATURES.items():
         model = sosdsl.parse(STATES + text)
         small, large = (table(rows, with_rates, model.discrete) for rows in (USUAL_ROWS, 10 * USUAL_ROWS))
@@ -77,9 +79,16 @@ def fits():
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "fit.json"
             stored = timed(fit.save, path)[1] + timed(sosdsl.load_fit, path)[1]
-        print(
-            f"| {name} | {usual:.2f} | {tenfold:.2f} | {stored:.2f} | {timed(fit.score)[1]:.2f} |", flush=True
-        )
+        cells = [f"{each:.2f}" for each in (usual, tenfold, stored, timed(fit.score)[1])]
+        print(f"| {name} | {' | '.join(cells)} | {band(fit) if name in BANDED else ''} |", flush=True)
+
+
+def band(fit):
+    """The time of 40 refits, and of their band over 1,000 steps with a varying input."""
+    steps = np.arange(1000)
+    refits, refitting = timed(fit.bootstrap, 40)
+    times = steps * (1 if fit.model.discrete else STEP)
+    return f"{refitting:.1f} + {timed(refits.band, [1, 0], times, np.sin(steps / 9))[1]:.1f}"
 
 
 def verification():

@@ -19,7 +19,6 @@ from sosdsl.data.runs import Data
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error
 from sosdsl.files import write_whole
-from sosdsl.fit.file import decoding, read_fit_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -228,6 +227,8 @@ def load_fit(path: str | os.PathLike[str]) -> Fit:
 
 
 def open_fit(path: str | os.PathLike[str]) -> "Fit | Refuted":
+    from sosdsl.fit.file import decoding, read_fit_file
+
     stored = read_fit_file(path)
     stored = replace(stored, model=public(stored.model))
     if stored.model.switched:

@@ -4,6 +4,7 @@ Fits whose equations differ only in their numbers become one system, with those 
 So they are lowered, and compiled if that pays, only once.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from sosdsl.codegen.runtime.arguments import as_inputs, as_points, as_times, req
 from sosdsl.codegen.simulator import Simulator, input_errors
 
 _MOST_INPUTS = 2**22  # numbers, in one call
+_HOLE = "#"
 
 
 class _Form(NamedTuple):
@@ -85,21 +87,38 @@ def _group(first: Dynamics, members: dict[int, list[_Form]]) -> _Group:
 
 
 def _form(expression: sp.Expr) -> _Form:
-    if expression.is_number:
-        return _Form("#", (as_float(expression),), expression)
-    is_root = expression.is_Pow and expression.exp.is_number and not expression.exp.is_Integer
-    if is_root or not expression.args:  # the numbers under a root say where a state ends, so they must stay
-        return _Form(sp.srepr(expression) if is_root else repr(expression.name), (), expression)
-    if expression.is_Add or expression.is_Mul:
-        numbers = [part for part in expression.args if part.is_number]
-        parts = [_form(expression.func(*numbers))] * bool(numbers)
-        parts += sorted((_form(part) for part in expression.args if not part.is_number), key=lambda f: f.key)
-    elif expression.is_Pow and expression.exp.is_number:
-        parts = [_form(expression.base), _Form(str(expression.exp.p), (), expression.exp)]
-    else:
-        parts = list(map(_form, expression.args))
-    key = f"{expression.func.__name__}({','.join(part.key for part in parts)})"
-    return _Form(key, tuple(number for part in parts for number in part.numbers), expression, tuple(parts))
+    if not (expression.is_Add or expression.is_Mul):
+        return _factor_form(expression)
+    numbers, parts = [], []
+    for part in expression.args:
+        if part.is_Number or ((form := _form(part)).key == _HOLE):
+            numbers.append(part)
+        else:
+            parts.append(form)
+    holes = [_hole(numbers[0] if len(numbers) == 1 else expression.func(*numbers))] if numbers else []
+    return _joined(expression, holes + sorted(parts, key=lambda form: form.key)) if parts else holes[0]
+
+
+@functools.lru_cache(4096)  # the same powers stand in term after term
+def _factor_form(factor: sp.Expr) -> _Form:
+    if factor.is_number:
+        return _hole(factor)
+    if factor.is_Pow and factor.exp.is_Integer:
+        return _joined(factor, [_form(factor.base), _Form(str(factor.exp), (), factor.exp)])
+    # The numbers under a root say where a state ends, so they must stay.
+    if not factor.args or (factor.is_Pow and factor.exp.is_number):
+        return _Form(sp.srepr(factor), (), factor)
+    return _joined(factor, list(map(_form, factor.args)))
+
+
+def _hole(number: sp.Expr) -> _Form:
+    return _Form(_HOLE, (as_float(number),), number)
+
+
+def _joined(expression: sp.Expr, parts: list[_Form]) -> _Form:
+    keys, numbers, *_ = zip(*parts, strict=True)
+    key = f"{expression.func.__name__}({','.join(keys)})"
+    return _Form(key, tuple(itertools.chain(*numbers)), expression, tuple(parts))
 
 
 def _filled(form: _Form, fillings: Iterator[sp.Symbol | None]) -> sp.Expr:

@@ -69,7 +69,7 @@ class Impatient:
         m = Interpreter(n, lambda: self._spend(name, evaluation))
         before = self._spent[name]
         for k, start in enumerate(starts.reshape(count, n)):
-            self._spend(name, 100 + times.size * (n / 50 + len(self._system.inputs) / 2))
+            self._spend(name, 100 + times.size * (n / 50 + 2 * bool(inputs.size)))
             self._spend(name, 0, (self._spent[name] - before) / (k + 1) * (count - k - 1))
             u, stop = inputs.reshape(count, -1)[k] if own_inputs else inputs, stops[3 * stopped :]
             found = algorithm(m, start, times, u, tolerances, out.reshape(count, -1)[k], stop)

@@ -99,6 +99,9 @@ class Interpreter(Roots):
     def write_column(self, array: Floats, first: int, number: Number) -> None:
         array[first : first + self.batch] = number
 
+    def same(self, array: Floats, first: int, second: int, count: int) -> bool:
+        return array[first : first + count].tobytes() == array[second : second + count].tobytes()
+
     def mix(self, weights: Sequence[float], vectors: Floats, block: slice) -> Floats:
         return np.dot(weights, vectors[: len(weights)])
 

@@ -185,13 +185,12 @@ class Driver:
         own.goal = here + 1 if count or not self.method.interpolates else self.last
         if count:
             first = m.where(self.inputs.size > self.times.size * count, own.start * self.times.size, 0)
-            held = [self.inputs[(first + here) * count + k] for k in range(count)]
-            for k, value in enumerate(held):
-                self.method.u[k, lane] = value
+            for k in m.indices(count):
+                self.method.u[k, lane] = self.inputs[(first + here) * count + k]
 
             def unchanged() -> Number:
-                gap = sum(abs(self.inputs[(first + own.goal) * count + k] - held[k]) for k in range(count))
-                return (own.goal < self.last) & (gap == 0.0)
+                same = m.same(self.inputs, (first + here) * count, (first + own.goal) * count, count)
+                return (own.goal < self.last) & same
 
             if self.method.interpolates:
                 for _ in m.repeat(unchanged):

@@ -182,6 +182,13 @@ class Compiler(Elementary, Roots):
     def write_column(self, array: Array, first: Number, number: Number) -> None:
         array.store(first, self.lane_count, number)
 
+    def same(self, array: Array, first: Number, second: Number, count: int) -> Value:
+        """Whether two stretches of an array are equal."""
+        total = self.record(shared=True, gap=0.0)
+        for k in self.indices(count):
+            total.gap = total.gap + abs(array[first + k] - array[second + k])
+        return total.gap == 0.0
+
     def mix(self, weights: Sequence[float], vectors: Sequence[Vector], block: Any) -> Number:
         return sum(weight * vectors[k][block] for k, weight in enumerate(weights) if weight)
 
