@@ -129,7 +129,7 @@ def _function(title: str, graph: Graph, results: list[int], dynamics: Dynamics) 
         return f"def {title}(m, x, u):\n    return []\n"
     lines, values = _statements(graph, results)
     unpacking = [
-        _wrapped(f"[{', '.join(f'{name}{k}' for k in range(len(symbols)))}] = {name}", "    ", "     ")
+        _wrapped(f"[{', '.join(f'{name}{k}' for k in range(len(symbols)))}]", "    ", "     ") + f" = {name}"
         for name, symbols in (("x", dynamics.states), ("u", dynamics.inputs))
         if symbols
     ]

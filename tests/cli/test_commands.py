@@ -236,3 +236,18 @@ def test_check_sizes_degree_auto_where_the_fit_begins(run):
     Path("auto.dyn").write_text("state x, y in [0, 1]")
     checked = json.loads(run("check auto.dyn --json").out)
     assert (checked["auto_degree"], checked["unknowns"]) == (5, 2 * 21)
+
+
+@pytest.mark.parametrize(
+    ("failure", "status"), [(OSError(28, "No space left"), 2), (KeyboardInterrupt(), 130)]
+)
+@pytest.mark.parametrize("command", ["fit", "compile", "simulate --from 1 --until 1", "report --no-ladder"])
+def test_a_write_that_breaks_off_leaves_the_earlier_file(run, monkeypatch, command, failure, status):
+    def write_half(path, text, **options):
+        path.write_bytes(text[: len(text) // 2].encode())
+        raise failure
+
+    Path("out").write_text("earlier")
+    monkeypatch.setattr(Path, "write_text", write_half)
+    run(f"{command} decay.dyn -o out", status=status)
+    assert Path("out").read_text() == "earlier" and not list(Path().glob(".*"))

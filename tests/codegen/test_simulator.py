@@ -4,9 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+import sympy as sp
 from codegen.systems import dynamics, u, x, y
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sosdsl.codegen.dynamics import Dynamics
 from sosdsl.codegen.simulator import Simulator
 from sosdsl.errors import Error
 
@@ -91,3 +93,10 @@ def test_a_constant_rate_and_many_points():
 def test_bad_arguments(call, message):
     with pytest.raises(Error, match=message):
         call()
+
+
+def test_any_number_of_states_gives_valid_code():
+    for count in range(1, 70):  # at some, a line ends just before its `=`
+        states = sp.symbols(f"s:{count}")
+        system = Dynamics(states, (), states[::-1], False, (1.0,) * count)
+        assert_array_equal(Simulator(system).f(range(count)), range(count)[::-1])
