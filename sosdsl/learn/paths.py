@@ -136,14 +136,15 @@ class PathMisfit:
     def settled(self) -> "PathMisfit":
         """With the best paths, by Newton's method from the present ones."""
         path, enough = self.path, 0.01 * np.sqrt(self.precision * self.spreads)
-        share, previous = 1.0, np.inf
+        share, previous, unmeasured = 1.0, np.inf, ~self.seen.any(axis=0)
         with np.errstate(all="ignore"):
             for _ in range(_NEWTON_STEPS):
                 solved = self._newton(path)
                 sizes = abs(solved.move).max(axis=0)
                 if not np.isfinite(solved.cost):
                     return replace(self, solved=None)
-                size = (sizes / self.spreads).max()
+                # An unmeasured state may lie far beyond its supposed spread.
+                size = (sizes / np.maximum(self.spreads, unmeasured * abs(path).max(axis=0))).max()
                 if self.mesh.stiff and size > 0.7 * previous:  # it circles a link that is only just sound
                     share /= 2
                 path, previous = path + solved.move * share / max(1.0, size), size

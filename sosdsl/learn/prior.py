@@ -6,12 +6,14 @@ A cost is −2 log of a probability. Problems are arrays [A | b], for the residu
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from sosdsl.arrays import Floats
-from sosdsl.learn.squares import inverse, triangle
+from sosdsl.learn.squares import inverse
 
 # The variance of an unknown that is not shrunk. It is centred on the present value, so it biases nothing.
 UNSHRUNK = 1e8
+_QR_BLOCK = 16
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def with_prior(problem: Floats, variances: Floats) -> Floats:
     """The problem's triangle, with a row for the prior on each of its first columns."""
     rows = np.zeros((problem.shape[1], problem.shape[1]))
     np.fill_diagonal(rows[: len(variances)], variances**-0.5)
-    return triangle(np.vstack([problem, rows]))
+    return lapack.dtpqrt(0, min(_QR_BLOCK, len(rows)), rows, problem)[0] if len(problem) else rows
 
 
 def posterior(problem: Floats, variances: Floats) -> Posterior:
@@ -87,7 +89,7 @@ def tune(problem: Floats, usual: Floats, features: Floats) -> Tuned:
         learned = np.eye(len(mean)) - root @ root.T
         slope = features.T @ (learned.diagonal() - mean**2) / 2 + theta
         curvature = features.T @ (learned * (learned + np.outer(mean, mean))) @ features / 4 + identity
-        move = -np.linalg.solve(curvature, slope)
+        move = -lapack.dposv(curvature, slope)[1]
         if -slope @ move < 0.1:
             break
         move *= min(1.0, _LARGEST_MOVE / max(abs(features @ move).max(), 1e-9))

@@ -13,7 +13,9 @@ from sosdsl.learn.exact import tightened
 from sosdsl.learn.field import Field
 from sosdsl.learn.problem import PathProblem
 from sosdsl.learn.smoothing import loose_paths
-from sosdsl.learn.tracks import Tracks, steps_of
+from sosdsl.learn.tracks import Tracks
+
+_INEXACT = 1e9  # paths that still drift miss less than solutions do, and count only if there are none
 
 
 def score(result: Result, data: Data) -> float:
@@ -21,17 +23,18 @@ def score(result: Result, data: Data) -> float:
 
     A run that blows up scores −inf. A table of rates with no times is scored on its rates.
     """
-    simulator, scores = Simulator(result.dynamics), []
-    discrete = result.layout.model.discrete
+    simulator, scores, timed = Simulator(result.dynamics), [], []
     for run in data.runs:
         if run.times is None and run.rates is not None:
             whole = np.isfinite(run.states).all(axis=1)
             rates = simulator.f(run.states[whole], run.inputs[whole] if run.inputs.shape[1] else None)
             scores.append(_explained(run.rates[whole], rates))
-        elif run.times is None and not discrete:
+        elif run.times is None and not result.model.discrete:
             raise Error(f"run {run.name} has neither times nor rates, so there is nothing to score")
-        elif len((run := _from_first_measurement(run)).states) > 1:
-            scores.append(_explained(run.states, simulate_run(simulator, run, _start(result, run))))
+        elif np.isfinite(run.states).any(axis=1).sum() > 1:
+            timed.append(_from_first_measurement(run))
+    for run, start in zip(timed, _starts(result, timed), strict=True):
+        scores.append(_explained(run.states, simulate_run(simulator, run, start)))
     if np.isnan(scores).all():
         raise Error("no measurement varies within a run, so R² is undefined")
     return float(np.nanmean(scores))
@@ -39,12 +42,8 @@ def score(result: Result, data: Data) -> float:
 
 def simulate_run(simulator: Simulator, run: Run, start: Floats) -> Floats:
     """The states at the run's rows; NaN after a blow-up."""
-    times, inputs, rows = run.times, run.inputs, np.arange(len(run.states))
-    if simulator.dynamics.discrete:
-        rows = steps_of((run,))[0].astype(np.intp)
-        times = np.arange(rows[-1] + 1.0)
-        inputs = inputs[np.searchsorted(rows, times, side="right") - 1]
-    return simulator.run(start, times, inputs if inputs.shape[1] else None)[0][rows]
+    times = np.arange(float(len(run.states))) if simulator.dynamics.discrete else run.times
+    return simulator.run(start, times, run.inputs if run.inputs.shape[1] else None)[0]
 
 
 def _from_first_measurement(run: Run) -> Run:
@@ -54,24 +53,27 @@ def _from_first_measurement(run: Run) -> Run:
     )
 
 
-def _start(result: Result, run: Run) -> Floats:
-    """The first row, with what it lacks fitted to the run."""
-    first = run.states[0]
-    if np.isfinite(first).all() or np.isnan(first).all():
-        return np.nan_to_num(first)
-    model, field = result.layout.model, Field(result.layout)
+def _starts(result: Result, runs: list[Run]) -> Floats:
+    """The first rows, with what they lack fitted to their runs."""
+    starts = np.array([run.states[0] for run in runs]).reshape(-1, len(result.model.states))
+    lacking = np.flatnonzero(np.isnan(starts).any(axis=1))
+    if not len(lacking):
+        return starts
+    model, field = result.model, Field(result.layout)
     learning = replace(model.learning, initial={}, initial_from_data=True, noise="auto")
-    problem = PathProblem(replace(model, learning=learning), Tracks.of((run,), model.discrete), ())
-    guides = [None, *(np.array([*start.values()]) for start in result.estimate.initial[:2])]
-    fits = []
-    for guide in guides:
+    tracks = Tracks.of(tuple(runs[index] for index in lacking), model.discrete)
+    problem, least = PathProblem(replace(model, learning=learning), tracks, ()), np.full(len(lacking), np.inf)
+    for guide in (None, *(np.array([*start.values()]) for start in result.estimate.initial[:2])):
         loose = loose_paths(problem, field, result.proof.values, guide)
-        loose = replace(loose, levels=0.05 * loose.spreads).settled()
-        fits += [tightened(loose, 0 * loose.drift)] if loose.solved else []
-    if not fits:
-        raise Undecided(f"no start could be fitted for the unmeasured states of run {run.name}")
-    best = min(fits, key=lambda fit: (fit.drift.any(), fit.cost))
-    return best.fitted_starts()[0]
+        if (loose := replace(loose, levels=0.05 * loose.spreads).settled()).solved:
+            fitted = tightened(loose, 0 * loose.drift)
+            missed = np.nansum((fitted.residuals() / fitted.spreads) ** 2, axis=1)
+            missed = np.add.reduceat(missed, tracks.firsts) + _INEXACT * fitted.drift.any()
+            starts[lacking[missed < least]] = fitted.fitted_starts()[missed < least]
+            least = np.minimum(least, missed)
+    if np.isinf(least).any():
+        raise Undecided("no start could be fitted for the states that the runs' first rows lack")
+    return starts
 
 
 def _explained(measured: Floats, predicted: Floats) -> float:

@@ -22,9 +22,7 @@ def loose_paths(
     if field.terms.atoms:  # a root or a logarithm may be undefined past a bound
         least, most = np.array([(float(state.low), float(state.high)) for state in model.states]).T
         rows = rows.clip(least + 1e-3 * spreads, most - 1e-3 * spreads)
-    mesh = tracks.mesh()
-    path = np.column_stack([np.interp(np.arange(len(mesh.runs)), mesh.rows, column) for column in rows.T])
-    path[problem.absent[mesh.runs]] = 0
+    mesh, path = tracks.mesh(), np.where(problem.absent[tracks.runs], 0.0, rows)
 
     noise = Noise.of(model, tracks.states, spreads)
     typical = 1.0 if noise.shape is None else np.sqrt((noise.shape**2).mean(axis=0))

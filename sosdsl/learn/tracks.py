@@ -11,8 +11,7 @@ from sosdsl.data.runs import Run
 from sosdsl.errors import Error
 from sosdsl.learn.mesh import Mesh
 
-_MOST_SKIPPED_STEPS = 1000  # between two rows of a map's run
-_STIFF = 4.0
+_STIFF = 4.0  # ranges that the quickest motion would cross in a long gap
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,9 @@ class Tracks:
         owners = np.repeat(np.arange(len(runs)), [len(run.states) for run in runs])
         if not discrete and (untimed := next((run for run in runs if run.times is None), None)):
             raise Error(f"run {untimed.name} has no time column, which a fit to trajectories needs")
-        times = steps_of(runs) if discrete else [run.times for run in runs if run.times is not None]
+        times = [
+            np.arange(float(len(run.states))) if discrete or run.times is None else run.times for run in runs
+        ]
         states, inputs = np.vstack([run.states for run in runs]), np.vstack([run.inputs for run in runs])
         return cls(np.concatenate(times), states, inputs, owners, discrete)
 
@@ -77,10 +78,8 @@ class Tracks:
         return bool(uneven and self.long_gap > _STIFF * self.quickest)
 
     def mesh(self) -> Mesh:
-        mesh = Mesh(
-            self.gaps, self._shares(), self.inputs[:-1], np.arange(len(self.times)), self.runs, self.stiff
-        )
-        return mesh.split(np.maximum(self.gaps, 1).astype(np.intp))[0] if self.discrete else mesh
+        rows = np.arange(len(self.times))
+        return Mesh(self.gaps, self._shares(), self.inputs[:-1], rows, self.runs, self.stiff)
 
     def _shares(self) -> Floats:
         """Drift grows with time, unless the sampling slows down as the motion does."""
@@ -151,19 +150,3 @@ class Tracks:
     def _measurements(self, state: int) -> tuple[Floats, Floats, Indices]:
         seen = np.isfinite(self.states[:, state])
         return self.times[seen], self.states[seen, state], self.runs[seen]
-
-
-def steps_of(runs: tuple[Run, ...]) -> list[Floats]:
-    """The step of a map at which each row stands: the usual time between rows is one step."""
-    gaps = [np.ones(len(run.states) - 1) if run.times is None else np.diff(run.times) for run in runs]
-    timed = np.concatenate([[], *(gap for gap, run in zip(gaps, runs, strict=True) if run.times is not None)])
-    usual = np.median(timed[timed < 1.5 * np.quantile(timed, 0.1, method="lower")]) if len(timed) else 1.0
-    steps = []
-    for gap, run in zip(gaps, runs, strict=True):
-        counts = gap if run.times is None else np.maximum(np.round(gap / usual), 1)
-        if counts.max(initial=0) > _MOST_SKIPPED_STEPS:
-            raise Error(
-                f"run {run.name} skips more than {_MOST_SKIPPED_STEPS} steps; split it in two runs there"
-            )
-        steps.append(np.append(0.0, np.cumsum(counts)))
-    return steps

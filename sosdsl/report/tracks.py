@@ -11,7 +11,6 @@ from sosdsl.codegen.ensemble import Ensemble
 from sosdsl.codegen.simulator import Simulator
 from sosdsl.data.runs import Run
 from sosdsl.fit.result import Result
-from sosdsl.learn.tracks import steps_of
 from sosdsl.report.bands import Band, band_of
 from sosdsl.report.panels import drawable
 
@@ -42,7 +41,7 @@ class Track:
 def trace(result: Result, simulator: Simulator, refits: Sequence[Result] = ()) -> list[Track]:
     """Of the first runs that have times and a start."""
     runs, is_map = result.data.runs, result.model.discrete
-    clocks = steps_of(runs) if is_map else [run.times for run in runs]
+    clocks = [np.arange(float(len(run.states))) if is_map else run.times for run in runs]
     ensemble = Ensemble([refit.dynamics for refit in refits]) if refits else None
     tracks: list[Track] = []
     for index, (whole, times) in enumerate(zip(runs[:MOST_RUNS], clocks, strict=False)):

@@ -112,5 +112,12 @@ def test_the_score_is_the_mean_of_each_runs_r_squared():
     assert fit.score(runs) == pytest.approx((expected + 1) / 2)
 
 
+def test_the_score_finds_a_hidden_start_far_above_the_measured_state():
+    times = np.linspace(0, 15, 40)
+    model = sosdsl.parse("state gut, blood\nhidden gut\ngut' = -gut/5\nblood' = gut/5 - 9*blood")
+    runs = [{"t": times, "blood": dose * (np.exp(-times / 5) - np.exp(-9 * times))} for dose in (1, 3)]
+    assert model.fit().score(runs) == pytest.approx(1, abs=1e-4)
+
+
 def test_a_run_that_blows_up_scores_minus_infinity():
     assert sosdsl.parse("state x\nx' = x^2").fit().score({"t": [0, 1, 2], "x": [2, 3, 4]}) == -np.inf
