@@ -5,14 +5,11 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
-import picos
 
 from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error
-from sosdsl.solve import stock
 from sosdsl.solve.batch import Batch
-from sosdsl.solve.formulation import GramProblem
 from sosdsl.solve.layout import Layout
 from sosdsl.solve.parts import Part, find_groups, height, split
 from sosdsl.solve.program import Objective, Program, Solution, Status
@@ -32,6 +29,8 @@ def check_solver_name(name: str | None) -> None:
     """Raises unless `name` is None, "sosdsl" or an installed PICOS solver."""
     if name is None or name == OWN_NAME:
         return
+    import picos
+
     installed = [OWN_NAME, *picos.available_solvers()]
     if name not in installed:
         fault = "is not installed" if name in picos.solvers.all_solvers() else "is unknown"
@@ -98,6 +97,10 @@ class Solver:
         return self._layouts[part.shape]
 
     def _solve(self, batch: Batch, tolerance: float, check: Callable[[], None]) -> list[Outcome]:
+        # Importing PICOS takes longer than a small fit, and a fit without inequalities never needs it.
+        from sosdsl.solve import stock
+        from sosdsl.solve.formulation import GramProblem
+
         if self.name != OWN_NAME:
             return [
                 stock.solve_with(self.name, batch.only(index), tolerance, self.deadline)

@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from flint import fmpq
+from flint import fmpq, fmpq_mpoly
 
+from sosdsl.algebra.echelon import add_multiple
 from sosdsl.algebra.layout import Layout
-from sosdsl.algebra.ring import remainder
+from sosdsl.algebra.ring import float_values, remainder, terms_of
 from sosdsl.arrays import Floats
 from sosdsl.certify.certificate import Certificate, Squares
 from sosdsl.certify.checker import Finding, check, leftover, verdicts
@@ -82,10 +83,11 @@ def _certify(
         if not tried[-1][1].delta:
             return tried[-1]
     plain = _as_integers(factors, cone, item)
-    tried.append(checked(_corrected(plain, cone, item, coefficients)))
-    if tried[-1][1].delta:
-        tried.append(checked(plain))
-    return min(tried, key=lambda attempt: attempt[1].delta)
+    for start in (lambda: plain, lambda: _polished(plain, cone, item, coefficients)):
+        tried.append(checked(_corrected(start(), cone, item, coefficients)))
+        if not tried[-1][1].delta:
+            return tried[-1]
+    return min([*tried, checked(plain)], key=lambda attempt: attempt[1].delta)
 
 
 def _holding_back(factors: list[Floats]) -> list[Floats]:
@@ -111,15 +113,44 @@ def _as_integers(factors: list[Floats], cone: Cone, item: Inequality) -> Certifi
     return tuple(certificate)
 
 
+def _left(
+    certificate: Certificate, cone: Cone, item: Inequality, coefficients: tuple[fmpq, ...]
+) -> fmpq_mpoly:
+    space = cone.space
+    left = space.nominal(leftover(item.condition, coefficients, certificate))
+    return remainder(divmod(left, space.product(item.divisors))[0], space.zero)
+
+
 def _corrected(
+    start: Certificate, cone: Cone, item: Inequality, coefficients: tuple[fmpq, ...]
+) -> Certificate:
+    """With the remainder moved, exactly, into as few Gram entries as can take it."""
+    corrections = [dict(squares.corrections) for squares in start]
+    for (group, *entry), value in cone.absorb(_left(start, cone, item, coefficients)).items():
+        add_multiple(corrections[group], value, {tuple(entry): fmpq(1)})
+    return tuple(replace(squares, corrections=c) for squares, c in zip(start, corrections, strict=True))
+
+
+def _polished(
     plain: Certificate, cone: Cone, item: Inequality, coefficients: tuple[fmpq, ...]
 ) -> Certificate:
-    space = cone.space
-    left = space.nominal(leftover(item.condition, coefficients, plain))
-    changes = cone.absorb(remainder(divmod(left, space.product(item.divisors))[0], space.zero))
-    return tuple(
-        replace(
-            squares, corrections={entry[1:]: value for entry, value in changes.items() if entry[0] == group}
-        )
-        for group, squares in enumerate(plain)
+    """With nearly all the remainder spread over all Gram entries, by the least change in orthonormal bases.
+
+    At a high degree a remainder that is small on the set has large coefficients, and no few entries can take it.
+    """
+    nodes = nodes_of(cone)
+    values = float_values([terms_of(_left(plain, cone, item, coefficients))], nodes.points)[:, 0]
+    schur = sum(
+        (group.weights.T @ group.weights) * (group.basis @ group.basis.T) ** 2 for group in nodes.blocks
     )
+    prices = np.linalg.lstsq(schur, values)[0]
+    polished = []
+    for squares, group, to_exact, norms in zip(plain, nodes.blocks, nodes.to_exact, nodes.norms, strict=True):
+        basis = group.basis @ to_exact.T
+        changes = (basis.T * (group.weights * prices / norms[:, None])[:, None]) @ basis
+        grid = fmpq(2) ** (math.frexp(abs(changes).max())[1] - _FACTOR_BITS)
+        upper = {entry: value for entry, value in np.ndenumerate(changes) if entry[1] <= entry[2]}
+        polished.append(
+            replace(squares, corrections={e: round(v / float(grid)) * grid for e, v in upper.items()})
+        )
+    return tuple(polished)

@@ -30,7 +30,7 @@ def refuse_if_too_large(layout: Layout, degrees: Sequence[tuple[Condition, int]]
         largest = max(range(len(shapes)), key=lambda place: shapes[place][0])
         condition, degree = degrees[largest]
         raise Error(
-            f"this fit would need about {needed / 1e9:,.1f} GB, past the limit of {MOST_BYTES / 1e9:g} GB: "
+            f"this fit would need about {needed / 1e9:.3g} GB, past the limit of {MOST_BYTES / 1e9:g} GB: "
             f"it has {layout.count:,} unknowns and {len(degrees):,} inequalities, and this clause alone has "
             f"a certificate of degree {degree} with {shapes[largest][0]:,} terms. Lower the `degree` or the "
             "`certificate degree`, or give each poly only the variables that it needs, as in poly(3, x, y)",

@@ -133,6 +133,14 @@ def test_a_higher_degree_is_chosen_where_the_least_would_shrink_the_model():
     assert not chosen.notes
 
 
+def test_a_high_degree_on_a_triangle_is_proven_exactly():
+    random = np.random.default_rng(0)
+    x, y, _ = random.dirichlet(np.ones(3), 165).T
+    text = "state x, y >= 0\ndomain {x + y <= 1}\nx' = poly(9)\ny' = 0\nprior none\ndiff(x', y) >= 0"
+    fit = sosdsl.parse(text).fit({"x": x, "y": y, "x'": y - x + 0.05 * random.normal(size=len(x))})
+    assert [clause.verdict for clause in fit.verify().clauses] == ["exact"]
+
+
 def test_a_gap_that_no_degree_closes_is_reported():
     x, y = np.random.default_rng(0).uniform(-1.5, 1.5, (2, 80))
     motzkin = x**4 * y**2 + x**2 * y**4 - 3 * x**2 * y**2 + 1
