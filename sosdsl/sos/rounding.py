@@ -126,8 +126,8 @@ def _corrected(
 ) -> Certificate:
     """With the remainder moved, exactly, into as few Gram entries as can take it."""
     corrections = [dict(squares.corrections) for squares in start]
-    for (group, *entry), value in cone.absorb(_left(start, cone, item, coefficients)).items():
-        add_multiple(corrections[group], value, {tuple(entry): fmpq(1)})
+    for entry, value in cone.absorb(_left(start, cone, item, coefficients)).items():
+        add_multiple(corrections[entry[0]], value, {entry[1:]: fmpq(1)})
     return tuple(replace(squares, corrections=c) for squares, c in zip(start, corrections, strict=True))
 
 
@@ -136,7 +136,7 @@ def _polished(
 ) -> Certificate:
     """With nearly all the remainder spread over all Gram entries, by the least change in orthonormal bases.
 
-    At a high degree a remainder that is small on the set has large coefficients, and no few entries can take it.
+    At a high degree, a remainder that is small on the set has coefficients too large for a few entries.
     """
     nodes = nodes_of(cone)
     values = float_values([terms_of(_left(plain, cone, item, coefficients))], nodes.points)[:, 0]
