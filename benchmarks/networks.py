@@ -153,10 +153,25 @@ def inward_on_simplex(states, degree):
     return [*floors, Condition(region, degree, dict.fromkeys(range(states), outward))]
 
 
-def inward_on_ball(states, degree):
-    units, powers = np.eye(states), exponents(states, degree)
-    images = {i: [product({p: -1}, linear(0, units[i])) for p in powers] for i in range(states)}
+def inward_on_ball(states, degree, radii=1.0):
+    normals, powers = np.eye(states) / radii, exponents(states, degree)
+    images = {i: [product({p: -1}, linear(0, normals[i])) for p in powers] for i in range(states)}
     return [Condition(ball(states, surface=True), degree + 1, images)]
+
+
+def ellipsoid(states):
+    """Its centre and its radii, as in `DOMAINS`."""
+    return np.arange(1, states + 1) / 4, 1 + np.arange(1, states + 1) / 2
+
+
+def inward_on_ellipsoid(states, degree):
+    return inward_on_ball(states, degree, ellipsoid(states)[1])
+
+
+def inward_and_dissipative(states, degree):
+    slopes = {i: [derivative(p, i) for p in exponents(states, degree)] for i in range(states)}
+    images = {i: [{q: -value for q, value in slope.items()} for slope in slopes[i]] for i in slopes}
+    return [*inward_on_box(states, degree), Condition(box(states), degree - 1, images)]
 
 
 def cooperative(region, degree):
@@ -173,22 +188,36 @@ DOMAINS = {
     "box": ("state x[1..n] in [0, 1]", box, inward_on_box),
     "simplex": ("state x[1..n] >= 0\ndomain {sum(x[i] for i in 1..n) <= 1}", simplex, inward_on_simplex),
     "ball": ("state x[1..n]\ndomain {sum(x[i]^2 for i in 1..n) <= 1}", ball, inward_on_ball),
+    "ellipsoid": (
+        "state x[1..n]\ndomain {sum(((x[i] - i/4)/(1 + i/2))^2 for i in 1..n) <= 1}",
+        ball,
+        inward_on_ellipsoid,
+    ),
+    "dissipative box": (
+        "state x[1..n] in [0, 1]\nsum(diff(x[i]', x[i]) for i in 1..n) <= 0",
+        box,
+        inward_and_dissipative,
+    ),
 }
 
 
 def network_samples(domain, states, rows, random):
-    """Points of the domain, and there the rates of a cooperative ring that never leaves it."""
+    """Points of the domain as x and as y, and the rates of a cooperative ring that never leaves it."""
     decay, gain = random.uniform(0.3, 0.6, states), random.uniform(0.5, 1, states)
-    if domain == "box":
+    if domain.endswith("box"):
         x = random.random((rows, states))
-        return x, gain * (1 - x) * np.roll(x, 1, axis=1) - decay * x
+        return x, 2 * x - 1, gain * (1 - x) * np.roll(x, 1, axis=1) - decay * x
     if domain == "simplex":
         x = random.dirichlet(np.ones(states + 1), rows)[:, :states]
         flows = gain * x * (1 + x)
-        return x, np.roll(flows, 1, axis=1) - flows - 0.1 * decay * x
-    x = random.standard_normal((rows, states + 2))
-    x = (x / np.linalg.norm(x, axis=1, keepdims=True))[:, :states]
-    return x, gain * np.roll(x, 1, axis=1) - (0.5 + decay) * x - x**3
+        return x, 2 * x - 1, np.roll(flows, 1, axis=1) - flows - 0.1 * decay * x
+    y = random.standard_normal((rows, states + 2))
+    y = (y / np.linalg.norm(y, axis=1, keepdims=True))[:, :states]
+    if domain == "ball":
+        return y, y, gain * np.roll(y, 1, axis=1) - (0.5 + decay) * y - y**3
+    # This one runs along the surface where all y are equal, so the optimum presses on the invariance.
+    centre, radii = ellipsoid(states)
+    return centre + radii * y, y, radii * (np.roll(y, 1, axis=1) - (1 - 1 / states) * y - y**3)
 
 
 def columns_of(x, rates):
@@ -212,7 +241,7 @@ def network_text(domain, states, degree, loss="l2"):
 def network(states, degree, domain="box", loss="l2", rows=None, noise=0.05, seed=0):
     """The domain is invariant and every cross-derivative is nonnegative. Three rows for each coefficient."""
     random = np.random.default_rng(seed)
-    x, rates = network_samples(domain, states, rows or 3 * comb(states + degree, degree), random)
+    x, y, rates = network_samples(domain, states, rows or 3 * comb(states + degree, degree), random)
     rates = rates + noise * random.standard_normal(rates.shape)
     _, region, inward = DOMAINS[domain]
     return Problem(
@@ -220,7 +249,7 @@ def network(states, degree, domain="box", loss="l2", rows=None, noise=0.05, seed
         network_text(domain, states, degree, loss),
         columns_of(x, rates),
         degree,
-        x if domain == "ball" else 2 * x - 1,
+        y,
         x,
         rates,
         inward(states, degree) + cooperative(region(states), degree),

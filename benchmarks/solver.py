@@ -1,18 +1,18 @@
 """Model text to certified fit, beside the same SDP by hand: `python -m benchmarks.solver [SECTION ...]`.
 
-The sections are box, other, small, paper and scale. `--lean` adds CVXPY on a smaller SDP than sosdsl's.
+The sections are box, other, unseen, small, paper and scale. `--lean` adds CVXPY on a smaller SDP.
 """
 
 import argparse
 import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
+from sympy.core.cache import clear_cache
 
 import sosdsl
 from benchmarks.networks import (
@@ -40,16 +40,40 @@ OTHER = [
     (7, 3, "box", "l1"),
     (3, 7, "box", "l1"),
 ]
+# Nothing was tuned or profiled on these. Once something is, they belong in OTHER.
+UNSEEN = [
+    (6, 3, "ellipsoid"),
+    (8, 3, "ellipsoid"),
+    (5, 4, "ellipsoid"),
+    (8, 3, "simplex"),
+    (5, 4, "simplex"),
+    (7, 3, "dissipative box"),
+    (5, 4, "dissipative box"),
+    (6, 3, "simplex", "l1"),
+    (4, 4, "ellipsoid", "l1"),
+]
 NEAR = 0.002
 # Each peer runs at the loosest tolerances that were found to land within NEAR of the optimum.
 CLARABEL = {"tol_gap_rel": 1e-3, "tol_gap_abs": 1e-4, "tol_feas": 1e-5}
 SCS_TOLERANCES = (1e-3, 3e-4, 1e-4)
 
 
-def timed(work, budget=1.0):
+def forget_models():
+    """Empties the caches that would let a repeat skip work which a model's first fit has to do."""
+    clear_cache()
+    for name, module in list(sys.modules.items()):
+        if name.startswith(
+            ("sosdsl.algebra", "sosdsl.clauses", "sosdsl.certify", "sosdsl.sos.", "sosdsl.learn")
+        ):
+            for value in vars(module).values():
+                getattr(value, "cache_clear", lambda: None)()
+
+
+def timed(work, budget=1.5):
     """The result, and the least time of as many runs as fit in the budget."""
     times = []
     while sum(times) < budget and len(times) < 20:
+        forget_models()
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
@@ -96,12 +120,12 @@ def fastest_cvxpy(problem, optimum=None, lean=False):
     return optimum, name, best
 
 
-def race(title, cases, lean):
+def race(title, cases, lean, seed=0):
     extra = ["CVXPY on the lean SDP, s", "Ratio"] * lean
     table(title, "Domain, loss, (states, degree)", "sosdsl, s", "CVXPY, s", "With", "Ratio", "Misfit", *extra)
     ratios = []
     for case in cases:
-        problem = network(*case)
+        problem = network(*case, seed=seed)
         misfit, seconds = ours(problem)
         optimum, name, theirs = fastest_cvxpy(problem)
         ratios.append(theirs / seconds)
@@ -141,35 +165,12 @@ def paper_problems():
     yield Problem("pendulum", text("pendulum"), data, 5, x / np.pi, x, rates, [falling], values=values)
 
 
-PYSINDY_SCRIPT = """
-import sys, numpy as np, pysindy as ps
-table = np.genfromtxt(sys.argv[1], delimiter=",", names=True, deletechars="")
-x = np.column_stack([table[name] for name in sys.argv[2:4]])
-rates = np.column_stack([table[name] for name in sys.argv[4:6]])
-ps.SINDy(ps.STLSQ(0.01), ps.PolynomialLibrary(3)).fit(x, t=1.0, x_dot=rates).print()
-"""
-
-
-def command(*words):
-    run = partial(
-        subprocess.run, [sys.executable, *map(str, words)], check=True, capture_output=True, cwd=ROOT
-    )
-    return timed(run, budget=6)[1]
-
-
 def paper():
     table("The paper's examples, warm", "Example", "sosdsl, ms", "CVXPY with Clarabel, ms", "Ratio", "Misfit")
     for problem in paper_problems():
         misfit, seconds = ours(problem)
         optimum, theirs = peer(problem, partial(cvxpy_fit, problem, "CLARABEL"))
         row(problem.name, 1e3 * seconds, 1e3 * theirs, theirs / seconds, f"{misfit / optimum - 1:+.3%}")
-    table("The whole command", "Example", "`sosdsl fit`, s", "PySINDy script, s", "Ratio")
-    columns = {"disease": "males females males' females'", "pendulum": "theta omega omega omega'"}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, names in columns.items():
-            seconds = command("-m", "sosdsl", "fit", f"models/{name}.dyn", "-o", Path(folder) / "fit.json")
-            theirs = command("-c", PYSINDY_SCRIPT, f"models/{name}.csv", *names.split())
-            row(name, seconds, theirs, theirs / seconds)
 
 
 LARGE_SCRIPT = """
@@ -199,12 +200,13 @@ def scale():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=["box", "other", "small", "paper", "scale"])
+    parser.add_argument("sections", nargs="*", default=["box", "other", "unseen", "small", "paper", "scale"])
     parser.add_argument("--lean", action="store_true")
     options = parser.parse_args()
     sections = {
         "box": partial(race, "Cooperative networks on a box", BOX, options.lean),
         "other": partial(race, "Other domains, coupled equations and l1", OTHER, options.lean),
+        "unseen": partial(race, "A family that nothing was tuned on", UNSEEN, options.lean, seed=7),
         "small": small,
         "paper": paper,
         "scale": scale,

@@ -32,7 +32,9 @@ def sample_set(where: Set, scaling: Scaling, count: int, stretch: float = 1.0) -
 
 
 def finds_a_point(where: Set, scaling: Scaling, tries: int) -> bool:
-    return len(pull_inside(where, *_draws(where, scaling, tries, 1.0), enough=1)) > 0
+    points, widths = _draws(where, scaling, tries, 1.0)
+    middle = np.mean(working_box(where, scaling), axis=0)
+    return len(pull_inside(where, np.vstack([middle, points]), widths, enough=1)) > 0
 
 
 def _draws(where: Set, scaling: Scaling, count: int, stretch: float) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Requirements, expanded exactly into polynomials whose coefficients are affine in the unknowns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sympy as sp
@@ -64,6 +65,8 @@ class Expander:
         self._layout = layout
         self._rings: dict[object, Ring] = {}
         self._states: dict[tuple[sp.Symbol, Interval, Interval], _Variable] = {}
+        self._sets: dict[Set, list[_Variable]] = {}
+        self._polynomial_sets: set[Set] = set()
         self._spaces: dict[str, Space] = {}
         self._known_spaces: dict[tuple[object, ...], Space] = {}  # by set and variables
 
@@ -77,16 +80,16 @@ class Expander:
         signed = self._without_signed_factors(written, fixed, where)
         lifting = Lifting(self._layout.scaling, fixed)
         lifted = lifting.lift(with_like_terms_alike(signed) if is_equality else signed)
-        nonnegative = [lifting.lift(g) for g in where.region.nonnegative]
-        zero = [lifting.lift(h) for h in where.region.zero]
+        nonnegative, zero = self._lifted_region(where, lifting)
         enveloped = [
             a for a in lifting.atoms if not (is_equality or a.is_constant or is_algebraic(a.meaning))
         ]
         facts = {a.symbol: [lifting.lift(g) for g in envelopes(a.meaning, where.box)] for a in enveloped}
         relations = lifting.relations()
 
-        variables = [self._state(symbol, where) for symbol in where.box]
-        variables += [_atom(atom, where) for atom in lifting.atoms if not atom.is_constant]
+        if where not in self._sets:
+            self._sets[where] = [self._state(symbol, where) for symbol in where.box]
+        variables = self._sets[where] + [_atom(atom, where) for atom in lifting.atoms if not atom.is_constant]
         positions = len(variables)
         variables += map(_direction, requirement.directions)
         variables += [_atom(atom, where) for atom in lifting.atoms if atom.is_constant]
@@ -119,6 +122,15 @@ class Expander:
         poly = form_poly(remainder(tagged, equalities), order)
         coordinates = tuple(variable.coordinate for variable in chosen)
         return Condition(claim, requirement.sign, poly, space, coordinates, where, signed != written)
+
+    def _lifted_region(self, where: Set, lifting: Lifting) -> tuple[Sequence[sp.Expr], Sequence[sp.Expr]]:
+        written = where.region.nonnegative, where.region.zero
+        if where in self._polynomial_sets:
+            return written
+        nonnegative, zero = (tuple(map(lifting.lift, kind)) for kind in written)
+        if (nonnegative, zero) == written:
+            self._polynomial_sets.add(where)
+        return nonnegative, zero
 
     def _without_signed_factors(self, expression: sp.Expr, fixed: set[sp.Symbol], where: Set) -> sp.Expr:
         """v·s/(km + s) has the sign of v·s whatever km is, given the bounds of km."""

@@ -73,6 +73,13 @@ def solve_matrices(triangles: Floats, matrices: Floats) -> None:
         routine(b"R", b"L", b"T", b"N", width, size, _ONE, triangle, size, matrix, width)
 
 
+def add_gram(rows: Floats, total: Floats) -> None:
+    """Adds each AᵀA to the upper triangle of its total."""
+    routine, (height, width) = _routine("dsyrk"), map(_int, rows.shape[-2:])
+    for matrix, triangle in zip(_addresses(rows), _addresses(total), strict=False):
+        routine(b"L", b"N", width, height, _ONE, matrix, width, _ONE, triangle, width)
+
+
 def qr(columns: Floats) -> None:
     """Each matrix holds a tall A as Aᵀ, and gets the Rᵀ of its QR factorisation in its lower triangle."""
     width, height = columns.shape[-2:]

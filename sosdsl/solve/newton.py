@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sosdsl.arrays import Floats
+from sosdsl.solve import lapack
 from sosdsl.solve.batch import Batch
 from sosdsl.solve.dense import Root, diagonals, times, transposed_times, triangle
 from sosdsl.solve.gram import GramMap
@@ -48,18 +49,15 @@ class Newton:
 
     def _reduce(self) -> Root:
         batch = self._batch
-        reduced = np.zeros(batch.hessian.shape)
+        reduced = np.zeros(batch.hessian.shape) if self._careful else batch.hessian.copy()
+        diagonals(reduced)[...] += batch.by_group(np.sqrt(self._ridge) if self._careful else self._ridge)
         for group in range(batch.squares.shape[1]):
-            rows = self._weighted[:, batch.owners == group] if self._linked else self._weighted
-            matrix, ridge = reduced[:, group], batch.by_group(self._ridge)[:, group]
+            rows = self._weighted.compress(batch.owners == group, axis=1) if self._linked else self._weighted
             if self._careful:
-                diagonals(matrix)[...] = np.sqrt(ridge)
-                matrix[...] = triangle(
-                    np.concatenate([rows, 2**0.5 * batch.squares[:, group], matrix], axis=1)
-                )
+                stacked = np.concatenate([rows, 2**0.5 * batch.squares[:, group], reduced[:, group]], axis=1)
+                reduced[:, group] = triangle(stacked)
             else:
-                np.add(rows.mT @ rows, batch.hessian[:, group], out=matrix)
-                diagonals(matrix)[...] += ridge
+                lapack.add_gram(rows, reduced[:, group])  # a part with several groups is a batch of its own
         return Root(reduced, self._careful)
 
     def _join(self, linking: list[Floats]) -> Root:
@@ -70,7 +68,8 @@ class Newton:
             border[:, rows, rows], start = matrices, rows.stop
         if self._careful:
             return Root(triangle(np.concatenate([self._through, border], axis=1)), factored=True)
-        return Root(border + self._through.mT @ self._through, factored=False)
+        lapack.add_gram(self._through, border)
+        return Root(border, factored=False)
 
     def _weigh(self, values: Floats, transposed: bool) -> Floats:
         pieces = [root.divide(values[:, rows], transposed) for rows, root in self._roots]

@@ -14,7 +14,7 @@ from sosdsl.clauses.space import Space
 from sosdsl.solve.program import Blocks
 from sosdsl.sos.cone import Cone
 
-_CANDIDATES_IN_A_BOX, _CANDIDATES_IN_A_SET = 4, 2  # for each point
+_CANDIDATES_IN_A_BOX, _CANDIDATES_IN_A_SET = 4, 1.5  # for each point
 _SWEEPS, _DRAWS = 3, 4  # of the Gibbs sampler; the points need only be spread roughly like the set
 _ON_THE_SET = 1e-15  # a distance; the multiples of the equalities must vanish to rounding
 _WEAKEST_PIVOT = 1e-6  # below this, a residual at the points would be a large remainder on the box
@@ -79,7 +79,7 @@ def _inside(space: Space, members: list[Terms]) -> Floats | None:
     equalities = [terms_of(space.nominal(h)) for h in space.zero]
     if not slanted and not equalities:
         return None
-    candidates = _in_window(space, _CANDIDATES_IN_A_SET * len(members) + 40)
+    candidates = _in_window(space, int(_CANDIDATES_IN_A_SET * len(members)) + 60)
     if slanted:
         _wander(space, slanted, candidates)
     if equalities:

@@ -79,9 +79,11 @@ class Presolver:
         self._inequalities: dict[Subspace, list[Inequality]] = {}
         self._degrees: dict[tuple[Subspace, int], dict[Inequality, int]] = {}
         self._loci: dict[object, Loci] = {}
+        self._loci_by_coordinates: dict[object, Loci] = {}
         self._slots: dict[object, tuple[list[bases.Slot], bool]] = {}
         self._cones: dict[object, Cone] = {}
         self._anchors: dict[Coordinate, Pattern] = {}
+        self._generic_z = self._draws / 2**40
 
     def run(self, subspace: Subspace, raised: int, faces: Faces) -> Presolved | None:
         """None if no unknowns have certificates of this degree."""
@@ -131,11 +133,14 @@ class Presolver:
 
     def loci(self, condition: Condition) -> Loci:
         space = condition.space.coarse or condition.space  # a thin set would hold no trial point
-        columns = [self._anchor_values(coordinate) for coordinate in condition.coordinates[: space.positions]]
-        key = (space, str(columns))
-        if key not in self._loci:
-            self._loci[key] = Loci(space, list(zip(*columns, strict=True)))
-        return self._loci[key]
+        key = (space, condition.coordinates[: space.positions])
+        if key not in self._loci_by_coordinates:
+            columns = list(map(self._anchor_values, key[1]))
+            # Faces of one shape share their loci, though their variables differ.
+            if (shape := (space, str(columns))) not in self._loci:
+                self._loci[shape] = Loci(space, list(zip(*columns, strict=True)))
+            self._loci_by_coordinates[key] = self._loci[shape]
+        return self._loci_by_coordinates[key]
 
     def _anchor_values(self, coordinate: Coordinate) -> Pattern:
         """The coordinate at the origin and at each point that a clause names, where that is rational."""
@@ -160,11 +165,11 @@ class Presolver:
         space, coefficients = condition.space, subspace.as_affine(list(poly.values()))
         if not any(map(any, poly)):
             return Inequality(index, condition, divisors, poly, coefficients, ())
-        loci, values = self.loci(condition), coefficients.at(self._draws / 2**40)
+        loci, values = self.loci(condition), coefficients.at(self._generic_z)
         powers = loci.powers(tuple(poly))
         suspects = abs(powers @ values) <= 1e-12 * (abs(powers) @ abs(values))
         # A curved factor has no zero among the loci, but it puts each unknown into several terms.
-        is_product = space.is_curved and np.count_nonzero(coefficients.matrix, axis=0).min(initial=2) > 1
+        is_product = space.is_curved and (coefficients.matrix[:, :8] != 0).sum(axis=0).min(initial=2) > 1
         if not (suspects.any() or is_product):
             return Inequality(index, condition, divisors, poly, coefficients, ())
         exact = with_values(poly, self._generic, space.ring)
