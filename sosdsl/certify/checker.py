@@ -56,7 +56,7 @@ def check(
     layout: Layout, condition: Condition, coefficients: Sequence[fmpq], certificate: Certificate
 ) -> Finding:
     numbers = (number for squares in certificate for factors in squares.multipliers for number in factors)
-    if condition.is_lifted and max(numbers, default=-1) >= len(condition.space.nonnegative):
+    if max(numbers, default=-1) >= len(condition.space.nonnegative):
         condition = tightened(condition) or condition
     space = condition.space
     if certificate and condition.sign == "zero":

@@ -1,4 +1,5 @@
-"""Close polynomial bounds on the lifted functions of a condition, for when their tangents ask too much."""
+"""Constraints that a certificate may add to its set: the ranges of the errors of irrational constants, and
+close polynomial bounds on lifted functions, for when their tangents ask too much."""
 
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -13,7 +14,7 @@ from sosdsl.algebra.numbers import to_flint, to_sympy
 from sosdsl.algebra.quadrics import linear_parts
 from sosdsl.clauses.conditions import Condition
 from sosdsl.clauses.smoothness import hazards
-from sosdsl.clauses.space import Space, normalised
+from sosdsl.clauses.space import normalised
 
 _tightened: WeakKeyDictionary[Condition, Condition | None] = WeakKeyDictionary()
 
@@ -22,14 +23,18 @@ def tightened(condition: Condition) -> Condition | None:
     """The same condition, with more constraints numbered after its own; None if there are none to add."""
     if condition not in _tightened:
         space = condition.space
-        bounds = (
-            [] if space.coarse else [g for axis in range(space.positions) for g in _bounds(condition, axis)]
-        )
-        tight = Space(
-            space.positions, space.directions, space.box, (*space.nonnegative, *bounds), space.zero, space
-        )
-        _tightened[condition] = replace(condition, space=tight) if bounds else None
+        added = [1 + sign * error for error in error_terms(condition) for sign in (1, -1)]
+        added += [g for axis in range(space.positions) for g in _bounds(condition, axis)]
+        tight = replace(space, nonnegative=(*space.nonnegative, *added), coarse=space, _products={})
+        _tightened[condition] = replace(condition, space=tight) if added and not space.coarse else None
     return _tightened[condition]
+
+
+def error_terms(condition: Condition) -> list[fmpq_mpoly]:
+    """Each product e of errors in the condition. 1 + e and 1 − e are the first constraints to be added."""
+    space = condition.space
+    powers = sorted({monomial[space.free :] for monomial in condition.poly})
+    return [space.ring.term(1, (0,) * space.free + power) for power in powers if any(power)]
 
 
 def _bounds(condition: Condition, axis: int) -> list[fmpq_mpoly]:

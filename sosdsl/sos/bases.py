@@ -58,6 +58,7 @@ def full_slots(space: Space, degree: int, long_products: bool) -> list[Slot]:
     Nor has xyz >= 0 without `long_products`, which are many.
     """
     needed = sorted(set(range(len(space.nonnegative))) - implied_bounds(space))
+    needed = [index for index in needed if not space.nominal(space.nonnegative[index]).is_constant()]
     linear = [index for index in needed if space.nominal(space.nonnegative[index]).total_degree() == 1]
     singles = [(index,) for index in needed]
     products: list[tuple[int, ...]] = list(combinations(linear, 2)) if degree > 1 else []
@@ -65,7 +66,7 @@ def full_slots(space: Space, degree: int, long_products: bool) -> list[Slot]:
         products += _long_products([space.nonnegative[index] for index in linear], linear, degree)
     if space.coarse:
         bounds = [index for index in linear if sum(space.nonnegative[index].degrees()) == 1]
-        products += product(bounds, range(len(space.coarse.nonnegative), len(space.nonnegative)))
+        products += product(bounds, [index for index in needed if index >= len(space.coarse.nonnegative)])
     bases: dict[int, tuple[Monomial, ...]] = {}
     slots = []
     for multiplier in [(), *singles, *products]:

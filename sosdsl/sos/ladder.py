@@ -56,7 +56,9 @@ class Ladder:
     @cached_property
     def tighter(self) -> "Ladder | None":
         """With close bounds on the lifted functions, which take a far higher degree."""
-        tight = {index: found for index, c in self.inequalities.items() if (found := tightened(c))}
+        tight = {
+            index: found for index, c in self.inequalities.items() if c.is_lifted and (found := tightened(c))
+        }
         inequalities = self.inequalities | tight
         return (
             Ladder(self.layout, inequalities, self.subspace, self._solver, self.deadline) if tight else None

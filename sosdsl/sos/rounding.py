@@ -7,6 +7,7 @@ Where the polynomial has zeros, or the set has no bounds, it is moved into the G
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from flint import fmpq, fmpq_mpoly
@@ -19,6 +20,7 @@ from sosdsl.certify.certificate import Certificate, Squares
 from sosdsl.certify.checker import Finding, check, leftover, verdicts
 from sosdsl.certify.proof import Proof
 from sosdsl.clauses.lower import lower
+from sosdsl.clauses.tightening import error_terms
 from sosdsl.deadline import Deadline
 from sosdsl.sos.compiled import Candidate
 from sosdsl.sos.cone import Cone
@@ -26,6 +28,7 @@ from sosdsl.sos.nodes import nodes_of
 from sosdsl.sos.presolve import Inequality
 
 _FACTOR_BITS = 60
+_SHARE_FOR_ERRORS = fmpq(1, 10**25)
 
 
 @dataclass(frozen=True)
@@ -77,14 +80,21 @@ def _certify(
     def checked(certificate: Certificate) -> tuple[Certificate, Finding]:
         return certificate, check(layout, item.condition, coefficients, certificate)
 
+    def left(certificate: Certificate) -> fmpq_mpoly:
+        return leftover(item.condition, coefficients, certificate)
+
     tried = []
     if cone.is_full:
         tried.append(checked(_as_integers(_holding_back(factors), cone, item)))
         if not tried[-1][1].delta:
             return tried[-1]
     plain = _as_integers(factors, cone, item)
-    for start in (lambda: plain, lambda: _polished(plain, cone, item, coefficients)):
-        tried.append(checked(_corrected(start(), cone, item, coefficients)))
+    for is_polished in (False, True):
+        start = _polished(plain, left(plain), cone, item) if is_polished else plain
+        corrected = _adding(start, left(start), cone, item)
+        tried.append(checked(corrected))
+        if tried[-1][1].delta and error_terms(item.condition):
+            tried.append(checked(_for_all_errors(corrected, left(corrected), cone, item)))
         if not tried[-1][1].delta:
             return tried[-1]
     return min([*tried, checked(plain)], key=lambda attempt: attempt[1].delta)
@@ -113,33 +123,49 @@ def _as_integers(factors: list[Floats], cone: Cone, item: Inequality) -> Certifi
     return tuple(certificate)
 
 
-def _left(
-    certificate: Certificate, cone: Cone, item: Inequality, coefficients: tuple[fmpq, ...]
-) -> fmpq_mpoly:
+def _reduced(poly: fmpq_mpoly, cone: Cone, item: Inequality) -> fmpq_mpoly:
+    """A part of the condition, as the cone sees it."""
     space = cone.space
-    left = space.nominal(leftover(item.condition, coefficients, certificate))
-    return remainder(divmod(left, space.product(item.divisors))[0], space.zero)
+    return remainder(divmod(space.nominal(poly), space.product(item.divisors))[0], space.zero)
 
 
-def _corrected(
-    start: Certificate, cone: Cone, item: Inequality, coefficients: tuple[fmpq, ...]
-) -> Certificate:
-    """With the remainder moved, exactly, into as few Gram entries as can take it."""
+def _adding(start: Certificate, poly: fmpq_mpoly, cone: Cone, item: Inequality) -> Certificate:
+    """With the polynomial moved, exactly, into as few Gram entries as can take it."""
     corrections = [dict(squares.corrections) for squares in start]
-    for entry, value in cone.absorb(_left(start, cone, item, coefficients)).items():
+    for entry, value in cone.absorb(_reduced(poly, cone, item)).items():
         add_multiple(corrections[entry[0]], value, {entry[1:]: fmpq(1)})
     return tuple(replace(squares, corrections=c) for squares, c in zip(start, corrections, strict=True))
 
 
-def _polished(
-    plain: Certificate, cone: Cone, item: Inequality, coefficients: tuple[fmpq, ...]
-) -> Certificate:
+def _for_all_errors(nominal: Certificate, left: fmpq_mpoly, cone: Cone, item: Inequality) -> Certificate:
+    """Each term e·r that an irrational constant leaves is (1 + e)(tσ + r/2) + (1 − e)(tσ − r/2) − 2tσ.
+
+    σ is the nominal certificate, and r is so much smaller than tσ that both brackets are certificates too.
+    """
+    errors, space = error_terms(item.condition), cone.space
+    number = len((space.coarse or space).nonnegative)
+    certificate = list(_scaled(nominal, 1 - 2 * len(errors) * _SHARE_FOR_ERRORS))
+    for error, sign in product(errors, (1, -1)):
+        signed = _adding(_scaled(nominal, _SHARE_FOR_ERRORS), divmod(left, error)[0] * sign / 2, cone, item)
+        certificate += [replace(s, multipliers=tuple((*g, number) for g in s.multipliers)) for s in signed]
+        number += 1
+    return tuple(certificate)
+
+
+def _scaled(certificate: Certificate, factor: fmpq) -> Certificate:
+    return tuple(
+        replace(s, unit=factor * s.unit, corrections={k: factor * v for k, v in s.corrections.items()})
+        for s in certificate
+    )
+
+
+def _polished(plain: Certificate, left: fmpq_mpoly, cone: Cone, item: Inequality) -> Certificate:
     """With nearly all the remainder spread over all Gram entries, by the least change in orthonormal bases.
 
     At a high degree, a remainder that is small on the set has coefficients too large for a few entries.
     """
     nodes = nodes_of(cone)
-    values = float_values([terms_of(_left(plain, cone, item, coefficients))], nodes.points)[:, 0]
+    values = float_values([terms_of(_reduced(left, cone, item))], nodes.points)[:, 0]
     schur = sum(
         (group.weights.T @ group.weights) * (group.basis @ group.basis.T) ** 2 for group in nodes.blocks
     )

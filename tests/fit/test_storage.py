@@ -68,7 +68,7 @@ def test_a_file_of_version_1_opens_whole():
 
 
 @pytest.mark.parametrize(
-    "name", ["box", "curved", "lifted", "tightened", "shifted", "switched", "refutation"]
+    "name", ["box", "curved", "lifted", "tightened", "irrational", "shifted", "switched", "refutation"]
 )
 def test_the_proofs_of_version_1_still_hold(name):
     clauses = open_fit(VERSION_1.with_stem(name)).verify().clauses

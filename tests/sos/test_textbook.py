@@ -22,6 +22,10 @@ def model(text):
         "state x in [0, 1]; x' = sum(sin(i*x)/i^2 for i in 1..30); x' <= 2",
         "state x in [0, 5]; x' = x*exp(-x); x' <= 0.375",
         "state x in [1000, 1006]; x' = (x - 1000)*sin(x - 1000); x' <= 1.85",
+        "state x, y; x' = -pi^2*x + y; y' = -sqrt(3)*pi*y; (x^2 + y^2)' <= 0",
+        "state x, y in [-2, 2]; x' = -sqrt(2)*x*y^2 - y; y' = x; invariant {x^2 + y^2 <= 1}",
+        "state x, y in [0, 1]; x' = exp(-1)*(y - 0.5)^2 - x; y' = 0; invariant {x >= 0}",
+        "state x in [-3, 3]; x' = -sqrt(2)*sin(x); x*x' <= 0",
         # The real points of these equalities do not determine a polynomial modulo them.
         "state x, y in [-1, 1]; x' = x*y + 0.1; y' = 0; x' >= 0 on {x^4 + x^2*y^2 = 0}",
         # These are too many for a Gröbner basis.
