@@ -11,6 +11,7 @@ RUNS = [
     "classical --data {data}",
     "odebench --data {data}",
     "odebench",
+    "odebench --random 30",
     "forecasts --data {data}",
     "stiff",
     "coverage",

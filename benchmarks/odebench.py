@@ -1,7 +1,7 @@
 """Accuracy and time of default fits to one noisy run, beside tuned PySINDy.
 
 With --data, on the 35 systems of ODEBench (d'Ascoli et al., ICLR 2024) of degree at most 3; without, on the
-further systems of textbook.py.
+further systems of textbook.py; with --random, on that many random ones, which nothing was tuned on.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import numpy as np
 
 import sosdsl
 from benchmarks.sindy import tuned_field
-from benchmarks.textbook import FURTHER_SYSTEMS, TIMES, System, numeric
+from benchmarks.textbook import FURTHER_SYSTEMS, TIMES, System, numeric, random_system
 
 METHODS = ("PySINDy, tuned", "sosdsl, no clauses", "sosdsl, clauses")
 
@@ -51,9 +51,11 @@ def measure(method, system, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder that holds odebench.json")
+    parser.add_argument("--random", type=int, default=0)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     systems = odebench_systems(arguments.data) if arguments.data else FURTHER_SYSTEMS
+    systems = [*map(random_system, range(arguments.random))] or systems
     print("| System | " + " | ".join(f"{method}: error, R²" for method in METHODS) + " |\n|---|---|---|---|")
     results = []
     for number, system in enumerate(systems):

@@ -187,3 +187,27 @@ FURTHER_SYSTEMS = (
         (0.3, 0.2),
     ),
 )
+
+
+def random_system(seed):
+    """Two or three states with two to four terms each, up to cubic, whose runs stay bounded and keep moving."""
+    random = np.random.default_rng(seed)
+    names = [f"x{k}" for k in range(random.integers(2, 4))]
+
+    def term():
+        factors = random.choice(names, random.choice(4, p=[0.1, 0.4, 0.3, 0.2]))
+        return "*".join([f"({random.choice([-1, 1]) * 10 ** random.uniform(-0.7, 0.5):.2g})", *factors])
+
+    while True:
+        texts = tuple(" + ".join(term() for _ in range(random.integers(2, 5))) for _ in names)
+        system = System(f"Random {seed}", texts, random.uniform(-2, 2, (2, len(names))).round(1).tolist())
+        rough = [integrate(system.field, np.array(start), TIMES, 1e-5, 3000) for start in system.starts]
+        if all(run is not None and abs(run).max() < 10 and _lively(run) for run in rough):
+            return system
+
+
+def _lively(run):
+    """Every state moves, slowly enough for the samples, and not only at first."""
+    reach = np.ptp(run, axis=0)
+    resolved = (abs(np.diff(run, axis=0)) < reach / 4).all()
+    return (reach > 0.3).all() and resolved and (np.ptp(run[20:], axis=0) > reach / 5).all()
