@@ -138,7 +138,7 @@ class _Learner:
     def _search(self, problem: Problem, field: Field, guess: Floats) -> tuple[Search, Constraints, Floats]:
         sizes = natural_sizes(field, problem, guess)
         constraints = Constraints(field.layout, sizes, self.solver, self.deadline)
-        space = build_space(field, constraints, sizes, problem, guess)
+        space = build_space(field, constraints, sizes, problem, guess, self.deadline)
         return Search(space, problem.model.learning, self.deadline, self.progress), constraints, sizes
 
     def _certified(self, explored: _Explored, whitened: Misfit) -> Result:

@@ -48,7 +48,7 @@ class Resampler:
         spreads = np.array(estimate.spreads) if estimate.spreads else np.full(layout.count, np.inf)
         sizes, zeros = natural_sizes(field, problem, unknowns), np.flatnonzero(spreads == 0).tolist()
         self._constraints = Constraints(layout, sizes, solver, Deadline(), zeros=zeros)
-        self._space = space = build_space(field, self._constraints, sizes, problem, unknowns)
+        self._space = space = build_space(field, self._constraints, sizes, problem, unknowns, Deadline())
         variances = space.variances(spreads)
         misfit: Misfit
         if isinstance(problem, PathProblem):

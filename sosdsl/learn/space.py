@@ -6,6 +6,7 @@ import numpy as np
 
 from sosdsl.algebra.ring import ONE
 from sosdsl.arrays import Floats, Indices
+from sosdsl.deadline import Deadline
 from sosdsl.learn.field import Field
 from sosdsl.learn.prior import UNSHRUNK
 from sosdsl.learn.problem import Problem, reference_points
@@ -87,7 +88,7 @@ class Space:
 
 
 def build_space(
-    field: Field, constraints: Constraints, sizes: Floats, problem: Problem, guess: Floats
+    field: Field, constraints: Constraints, sizes: Floats, problem: Problem, guess: Floats, deadline: Deadline
 ) -> Space:
     """Terms are measured with the unknowns at `guess`. `sizes` are those of `constraints`."""
     points, rate_scales = reference_points(problem), problem.rate_scales
@@ -96,6 +97,7 @@ def build_space(
     priority = np.lexsort((-orders, np.arange(len(sizes)) >= params))
     basis, free = _echelon(constraints.basis / sizes[:, None], priority)
     basis *= sizes[:, None]
+    deadline.check()
     origin = constraints.origin - basis @ (constraints.origin[free] / sizes[free])
     origin[abs(origin) < _ROUNDING * sizes] = 0
     effects = np.sqrt((field.design(points, guess, basis) ** 2).mean(axis=0)) / rate_scales[:, None]
@@ -103,6 +105,7 @@ def build_space(
     basis /= np.where(largest > 0, largest, 1)
     for index in field.nonlinear:
         basis[:, free == index] *= (abs(guess[index]) or 1.0) / basis[index, free == index]
+    deadline.check()
     moved = basis != 0
     own_orders = np.where(moved, orders[:, None], -1).max(axis=0, initial=-1)
     own_orders[(free < params) | (largest == 0)] = -1
@@ -145,9 +148,11 @@ def _echelon(basis: Floats, priority: Indices) -> tuple[Floats, Indices]:
         entries = np.where(free < 0, abs(basis[row]), 0)
         if entries.max(initial=0) > 1e3 * _ROUNDING:
             free[column := entries.argmax()] = row
-            basis[:, column] /= basis[row, column]
             others = np.flatnonzero(basis[row])
             others = others[others != column]
+            if basis[row, column] == 1 and not len(others):
+                continue
+            basis[:, column] /= basis[row, column]
             basis[:, others] -= np.outer(basis[:, column], basis[row, others])
     basis[abs(basis) < _ROUNDING**1.3] = 0
     order = np.argsort(free)

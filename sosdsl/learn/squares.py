@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+import daqp
 import numpy as np
 from scipy.linalg import lapack
 
@@ -62,7 +63,7 @@ _ROUNDS = 40
 def constrained(best: Floats, root: Floats, limits: Sequence[Affine]) -> tuple[Floats, float] | None:
     """The point `best + root @ w` of least ‖w‖² with all `limits` nonnegative, and that ‖w‖²; or None.
 
-    Lawson and Hanson's reduction to nonnegative least squares, on the rows found violated so far.
+    A quadratic program on the rows found violated so far.
     """
     point, distance = best, 0.0
     rows = np.zeros((0, len(best) + 1))
@@ -70,26 +71,27 @@ def constrained(best: Floats, root: Floats, limits: Sequence[Affine]) -> tuple[F
         violated = [_violated(limit, point, best, root) for limit in limits]
         if not sum(map(len, violated)):
             break
-        from scipy.optimize import nnls
-
         rows = np.vstack([rows, *violated])
         lengths = np.linalg.norm(rows[:, :-1], axis=1)
         if not lengths.all():
             return None
-        system = rows / lengths[:, None]
-        reach = system[:, -1].max()
-        system[:, -1] /= reach
-        target = np.append(np.zeros(len(best)), 1.0)
-        try:
-            weights, gap = nnls(system.T, target, maxiter=30 * len(system))
-        except RuntimeError:
+        rows /= lengths[:, None]
+        reach = rows[:, -1].max()
+        if (move := _shortest(rows[:, :-1].copy(), rows[:, -1] / reach)) is None:
             return None
-        if gap < 1e-7:
-            return None
-        move = reach * (system[:, :-1].T @ weights) / gap**2
+        move *= reach
         point, distance = best + root @ move, float(move @ move)
-        rows = rows[(weights > 0) | (rows[:, :-1] @ move - rows[:, -1] < 0.1 * reach * lengths)]
+        rows = rows[rows[:, :-1] @ move - rows[:, -1] < 0.1 * reach]
     return point, distance
+
+
+def _shortest(rows: Floats, least: Floats) -> Floats | None:
+    """The shortest w with `rows @ w >= least`, by a dual active-set method."""
+    size = rows.shape[1]
+    move, _, status, _ = daqp.solve(
+        np.eye(size), np.zeros(size), rows, np.full(len(rows), np.inf), least, primal_tol=_SLACK / 10
+    )
+    return move if status > 0 else None
 
 
 def _violated(limit: Affine, point: Floats, best: Floats, root: Floats) -> Floats:
