@@ -101,3 +101,14 @@ def test_a_poly_must_enter_linearly(equation):
     with pytest.raises(Error, match="only named params may enter nonlinearly") as error:
         expand_field(layout_of(f"state x; x' = {equation}"))
     assert error.value.span.line == 2
+
+
+def test_a_poly_too_large_to_learn_is_refused():
+    model = parse_model("state x, y, z\ndegree 25")
+    with pytest.raises(Error, match=r"too many terms \(3,276\): the limit is 2,000"):
+        expand_field(Layout(model, choose_scaling(model), 0))
+
+
+def test_a_ball_that_the_data_fill_sets_the_scale():
+    model, reach = parse_model("state x, y\ndomain {x^2 + y^2 <= 100}"), np.array([9.0, 0.5])
+    assert choose_scaling(model, -reach, reach).scales.tolist() == [10, 0.5]
