@@ -166,10 +166,14 @@ class Descent:
                 return None
             else:
                 position = found
-            moved = replace(trial, misfit=trial.misfit.at(self.space.unknowns(position)), position=position)
             gain = trial.cost - local.squares(position).sum() - trial.prior.cost_at(position)
-            achieved = trial.cost - moved.cost
             natural = abs(gain) / max(local.metric @ (position - trial.position) ** 2, 1e-300)
+            unknowns = self.space.unknowns(position)
+            if trial.misfit.field.nears_pole(trial.misfit.unknowns, unknowns):
+                damping = max(5 * damping, natural / 3)
+                continue
+            moved = replace(trial, misfit=trial.misfit.at(unknowns), position=position)
+            achieved = trial.cost - moved.cost
             if not obeys and np.isfinite(achieved) and achieved > gain - 10 * (abs(gain) + trial.cost):
                 return replace(moved, damping=0.0), np.inf
             if gain < _UNRESOLVED and achieved > -_UNRESOLVED:

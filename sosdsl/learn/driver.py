@@ -25,10 +25,10 @@ from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.plain import is_plain, prove, regress
 from sosdsl.learn.prior import UNSHRUNK, Prior
-from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose
+from sosdsl.learn.problem import Problem, RateProblem, natural_sizes, pose
 from sosdsl.learn.search import Search
 from sosdsl.learn.space import auto_degrees, build_space
-from sosdsl.learn.summary import choices_made, summarise
+from sosdsl.learn.summary import choices_made, summarise, twins
 from sosdsl.learn.uncertainty import standard_errors
 from sosdsl.solve.program import Objective
 from sosdsl.solve.workers import one_blas_thread
@@ -64,6 +64,7 @@ class _Explored:
     search: Search
     trial: Trial
     sizes: Floats
+    rivals: tuple[Floats, ...] = ()  # params from other starts that fitted as well
 
     @property
     def degree(self) -> int:
@@ -83,12 +84,18 @@ class _Learner:
 
     def result(self) -> Result:
         problem = self.problem
-        excerpt = problem.excerpt() if isinstance(problem, PathProblem) else problem
+        if isinstance(problem, RateProblem):
+            explored = self._best_degree(problem)
+            return self._certified(explored, explored.trial.misfit)
+        excerpt = (pieces := problem.in_pieces()).excerpt()
         explored = self._best_degree(excerpt)
-        if isinstance(problem, PathProblem) and excerpt is not problem:
-            explored = replace(explored, trial=explored.search.extended(explored.trial, problem))
-        exact = replace(explored, trial=explored.search.without_drift(explored.trial))
-        return self._certified(exact, explored.trial.misfit)
+        search, drifting = explored.search, explored.trial
+        if excerpt is not pieces:
+            drifting = search.extended(drifting, pieces)
+        exact = search.without_drift(drifting)
+        if pieces is not problem:
+            exact = search.joined(exact, problem)
+        return self._certified(replace(explored, trial=exact), drifting.misfit)
 
     def _layout(self, degree: int) -> Layout:
         return Layout(self.problem.model, self.problem.scaling, degree)
@@ -108,11 +115,12 @@ class _Learner:
         field = Field(self._layout(degree))
         misfits = first_misfits(problem, field, self.deadline)
         search, constraints, sizes = self._search(problem, field, misfits[0].unknowns)
-        trial = first_fit(search.descent, misfits, self.progress)
-        if trial is None:
+        trials = first_fit(search.descent, misfits, self.progress)
+        if not trials:
             constraints.certify(Objective())  # raises, with the reason, if the clauses are to blame
             raise _unfitted(problem.model)
-        return _Explored(search, search.selected(trial, search.space.top), sizes)
+        rivals = () if problem.model.polys else tuple(trial.misfit.unknowns for trial in trials)
+        return _Explored(search, search.selected(trials[0], search.space.top), sizes, rivals)
 
     def _raised(self, problem: Problem, degree: int, lower: _Explored) -> _Explored:
         """Carries a fit over to a higher degree, and chooses its terms again."""
@@ -162,7 +170,9 @@ class _Learner:
             summarise(trial.misfit),
             stderr=stderr,
             flags=flags,
-            notes=self.problem.notes + choices_made(layout, proof.values, trial),
+            notes=self.problem.notes
+            + choices_made(layout, proof.values, trial)
+            + twins(layout.model, explored.rivals, stderr),
             doubts=doubts,
             spreads=tuple(spreads[positions_in(wide, layout)].tolist()),
         )

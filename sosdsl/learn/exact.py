@@ -25,7 +25,7 @@ def tighter(misfit: PathMisfit) -> PathMisfit:
 
 def tightened(misfit: PathMisfit, drift: Floats) -> PathMisfit:
     """With the drift brought down to `drift` by stages, or as far as the paths can follow."""
-    while (misfit.drift > drift).any():
+    while misfit.solved and (misfit.drift > drift).any():
         lower = np.maximum(misfit.drift / 4, np.minimum(misfit.drift, drift))
         closer = replace(misfit, drift=lower).refined(0.1) if drift.any() else tighter(misfit)
         if not closer.solved:
@@ -44,11 +44,16 @@ def made_exact(descent: Descent, trial: Trial) -> Trial:
     return trial
 
 
-def follows(exact: Trial, drifting: Trial) -> bool:
-    """Whether the exact solutions keep near the data."""
-    excess = unexplained(exact.misfit) - 1.5 * unexplained(drifting.misfit)
-    allowed = _LOST_WITH_POLYS if drifting.prior.shrunk.any() else LOST
-    return bool(np.isfinite(exact.evidence) and excess < allowed**2)
+def follows(exact: Misfit, looser: Misfit, polys: bool) -> bool:
+    """Whether the exact solutions keep about as near the data as looser paths do."""
+    excess = unexplained(exact) - 1.5 * unexplained(looser)
+    return bool(np.isfinite(exact.cost) and excess < (_LOST_WITH_POLYS if polys else LOST) ** 2)
+
+
+def keeps_up(exact: Trial, looser: Trial) -> bool:
+    return bool(np.isfinite(exact.evidence)) and follows(
+        exact.misfit, looser.misfit, bool(looser.prior.shrunk.any())
+    )
 
 
 def unexplained(misfit: Misfit) -> float:

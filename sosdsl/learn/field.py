@@ -49,6 +49,24 @@ class Field:
             found.append(Equation(monomials, columns, weights))
         return tuple(found)
 
+    @cached_property
+    def poles(self) -> list[tuple[int, float]]:
+        """The params' indices, each with a bound at which the model has no value, as 0 for V in x/V."""
+        model = self.layout.model
+        forms = (*self.terms.atoms, *model.learning.initial.values())
+        return [
+            (index, float(bound))
+            for index, param in enumerate(model.params)
+            for bound in (param.low, param.high)
+            if bound.is_finite and any(form.subs(param.symbol, bound).has(sp.zoo, sp.nan) for form in forms)
+        ]
+
+    def nears_pole(self, before: Floats, after: Floats) -> bool:
+        return any(
+            (after[k] - pole) * np.sign(before[k] - pole) < 0.01 * abs(before[k] - pole)
+            for k, pole in self.poles
+        )
+
     def atoms(self, points: Floats, unknowns: Floats) -> Floats:
         """Not finite where undefined."""
         values = self._values(points, unknowns)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sosdsl.learn.descent import Descent, Local, Trial
-from sosdsl.learn.exact import LOST, follows, made_exact, unexplained
+from sosdsl.learn.exact import LOST, keeps_up, made_exact, unexplained
 from sosdsl.learn.horizon import widened
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.paths import PathMisfit
@@ -17,8 +17,8 @@ _FIRST_DEGREE, _FIRST_TERMS = 3, 300
 _AGREEING = 3  # starts that must reach the best fit before the rest are passed over
 
 
-def first_fit(descent: Descent, misfits: list[Misfit], progress: Callable[[str], None]) -> Trial | None:
-    """At the first degree that lets the clauses hold; None if there is none."""
+def first_fit(descent: Descent, misfits: list[Misfit], progress: Callable[[str], None]) -> list[Trial]:
+    """The best fit and its equals from other starts, at the first degree that lets the clauses hold."""
     space = descent.space
     degree = min(_FIRST_DEGREE, space.top)
     while degree > 1 and np.count_nonzero(space.degrees <= degree) > _FIRST_TERMS:
@@ -29,12 +29,15 @@ def first_fit(descent: Descent, misfits: list[Misfit], progress: Callable[[str],
             progress(f"fitting from start {number} of {len(misfits)}")
             if np.isfinite((trial := _from_start(descent, misfit, attempted)).evidence):
                 trials = sorted([*trials, trial], key=_rank)
-                agreeing = sum(abs(_rank(other)[1] - _rank(trials[0])[1]) < 1 for other in trials)
-                if agreeing >= _AGREEING and unexplained(trials[0].misfit) < LOST**2:
+                if len(_tied(trials)) >= _AGREEING and unexplained(trials[0].misfit) < LOST**2:
                     break
         if trials:
-            return trials[0]
-    return None
+            return _tied(trials)
+    return []
+
+
+def _tied(trials: list[Trial]) -> list[Trial]:
+    return [trial for trial in trials if abs(_rank(trial)[1] - _rank(trials[0])[1]) < 1]
 
 
 def _rank(trial: Trial) -> tuple[bool, float]:
@@ -66,7 +69,7 @@ def _from_start(descent: Descent, misfit: Misfit, degree: int) -> Trial:
     if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays and np.isfinite(trial.evidence):
         # Drift can also hide a fast transient that the field could learn.
         exact = descent.run(made_exact(descent, trial))
-        return exact if follows(exact, trial) else trial
+        return exact if keeps_up(exact, trial) else trial
     return trial
 
 

@@ -32,7 +32,7 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
     guides = _guides(problem) if problem.unmeasured.any() else [None]
     for guide in guides:
         misfit = loose_paths(problem, field, zero, guide)
-        ranking = _Ranking(problem, field, *_slopes(misfit), deadline)
+        ranking = _Ranking(problem, field, *_slopes(misfit), deadline, misfit)
         misfit = shortsighted(misfit) if problem.tracks.stiff else misfit
         for guess in ranking.best(_KEPT if guide is None else 1):
             guess = guess if guide is None else ranking.awakened(guess)
@@ -55,12 +55,13 @@ def _slopes(misfit: PathMisfit) -> tuple[Floats, Floats]:
         else int(np.clip((misfit.precision / misfit.drift).max(), 1, 1 + len(path) / 20))
     )
     first = np.flatnonzero(mesh.runs[lag:] == mesh.runs[:-lag])
+    times, sums = np.append(0, np.cumsum(mesh.lengths)), np.cumsum(path, axis=0)
+    first = first[times[first + lag] - times[first] > 0.99 * mesh.lengths[misfit.tracks.apart].min()]
     if not len(first):
-        lag, first = 1, np.flatnonzero(mesh.lengths > 0)
+        lag, first = 1, np.flatnonzero(misfit.tracks.apart)
     if misfit.tracks.discrete:
         states, rates = path[first], path[first + 1]
     else:
-        times, sums = np.append(0, np.cumsum(mesh.lengths)), np.cumsum(path, axis=0)
         states = (sums[first + lag] - sums[first] + (path[first] - path[first + lag]) / 2) / lag
         rates = (path[first + lag] - path[first]) / (times[first + lag] - times[first])[:, None]
     return np.hstack([states, mesh.inputs[first + lag // 2]]), rates
@@ -70,8 +71,15 @@ class _Ranking:
     """Ranks values of the nonlinear params by the best regression of the rates on the other unknowns."""
 
     def __init__(
-        self, problem: Problem, field: Field, points: Floats, rates: Floats, deadline: Deadline
+        self,
+        problem: Problem,
+        field: Field,
+        points: Floats,
+        rates: Floats,
+        deadline: Deadline,
+        paths: PathMisfit | None = None,
     ) -> None:
+        self._paths = paths
         rows = np.linspace(0, len(points) - 1, min(len(points), _ROWS)).astype(np.intp)
         self._field, self._points, self._rates, self._deadline = field, points[rows], rates[rows], deadline
         self._scales, params = problem.rate_scales, problem.model.params
@@ -136,7 +144,18 @@ class _Ranking:
             unknowns[:count] = unknowns[:count].clip(self._low, self._high)
             missed = design @ (unknowns @ self._directions) - target
             undefined = np.count_nonzero(~np.isfinite(field.atoms(self._points, unknowns)))
-            return float(np.nan_to_num(missed @ missed, nan=np.inf)) + undefined, unknowns
+            squares = missed @ missed + len(missed) * self._off_start(unknowns)
+            return float(np.nan_to_num(squares, nan=np.inf)) + undefined, unknowns
+
+    def _off_start(self, unknowns: Floats) -> float:
+        """How far the `initial` lines are from the first rows: the mean square, in spreads."""
+        if self._paths is None or not self._field.layout.model.learning.initial:
+            return 0.0
+        paths, firsts = self._paths, self._paths.tracks.firsts
+        off = (
+            paths.starts.exact(paths.path[firsts], unknowns, 0 * paths.spreads) - paths.path[firsts]
+        ) / paths.spreads
+        return float(np.mean(off[paths.starts.real] ** 2 * paths.seen.any(axis=0)))
 
 
 def _guides(problem: PathProblem) -> list[Floats | None]:

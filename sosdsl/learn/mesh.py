@@ -6,7 +6,7 @@ import numpy as np
 
 from sosdsl.arrays import Floats, Indices
 
-_STIFF = 10.0  # e-folds of decay in a link, past which Hermite-Simpson collocation lets errors ring
+_MOST_DECAY = 10.0  # e-folds of decay in a link, past which Hermite-Simpson collocation lets errors ring
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Mesh:
     def suited_to(self, jacobians: Floats) -> "Mesh":
         """Stiff if the field, with these Jacobians at the links, dies away many times over within one."""
         decay = -np.einsum("k,kii->k", self.lengths, jacobians)
-        return replace(self, stiff=True) if decay.max() > _STIFF else self
+        return replace(self, stiff=True) if decay.max() > _MOST_DECAY else self
 
     def points(self, states: Floats) -> Floats:
         """Rows of states and inputs, from one or several states for each link."""

@@ -1,9 +1,7 @@
 """What the optimiser needs to know of the data, whether they are rates or trajectories."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
-
-import numpy as np
+from typing import Protocol, Self, TypeVar
 
 from sosdsl.arrays import Floats
 from sosdsl.learn.field import Field
@@ -22,10 +20,6 @@ class Linearised:
     parts: tuple[Affine, ...]
     counts: Floats  # for each part, its rows less those spent on the fitted paths
     volume: float  # −2 log-likelihood is the sum of squares plus this
-
-    @property
-    def squares(self) -> Floats:
-        return np.array([part.offset @ part.offset for part in self.parts])
 
 
 class Misfit(Protocol):
@@ -62,6 +56,16 @@ class Misfit(Protocol):
         """With the noise that each part's squares and spare rows imply, and its largest change in log."""
 
     def reweighed(self, loss: Loss) -> Self: ...
+
+    def with_noise(self, noise: Noise) -> Self: ...
+
+
+M = TypeVar("M", bound=Misfit)
+
+
+def about_the_fit(misfit: M) -> M:
+    """With `noise relative` taken relative to the fitted values."""
+    return misfit if misfit.noise.shape is None else misfit.with_noise(misfit.noise.about(misfit.residuals()))
 
 
 def standardised(misfit: Misfit) -> Floats:

@@ -1,6 +1,6 @@
 """How noisy each state is, as the `noise` line says or as the residuals show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from sosdsl.language.model import Model
 # In units of each state's size. Below the floor, rounding and discretisation would pass for signal.
 _FLOOR = 1e-7
 _USUAL = 0.05
+_MOST_OFF = 10.0  # the factor by which a fitted value is believed over its measurement
 _MOST_CORRELATED_ROWS = 1 << 16
 # With few spare measurements a level leans on those of the other states, and these on the usual level:
 # the precisions of two normal priors on its logarithm.
@@ -24,6 +25,7 @@ class Noise:
     given: Floats  # NaN where the level is to be estimated
     shared: bool
     shape: Floats | None
+    measured: Floats
 
     @classmethod
     def of(cls, model: Model, measured: Floats, sizes: Floats) -> "Noise":
@@ -31,8 +33,10 @@ class Noise:
         given = noise if isinstance(noise, dict) else {}
         levels = np.array([given.get(state, np.nan) for state in model.state_symbols], dtype=float)
         if noise == "relative":
-            return cls(np.ones(len(sizes)), levels, True, np.column_stack([*map(_magnitudes, measured.T)]))
-        return cls(sizes, levels, noise == "equal", None)
+            return cls(
+                np.ones(len(sizes)), levels, True, np.column_stack([*map(_magnitudes, measured.T)]), measured
+            )
+        return cls(sizes, levels, noise == "equal", None, measured)
 
     def levels(self, squares: Floats, spare: Floats) -> Floats:
         """From each state's sum of squared residuals, and its measurements less those spent on the fit."""
@@ -48,6 +52,12 @@ class Noise:
         pull = np.where(trust > 1, pull, common)
         estimated = sizes * np.exp((trust * seen + _LIKE_OTHERS * pull) / (trust + _LIKE_OTHERS))
         return np.where(np.isnan(self.given), estimated, self.given)
+
+    def about(self, residuals: Floats) -> "Noise":
+        """Relative to the fitted values. Relative to the measured ones, low readings would count for more."""
+        own = np.column_stack([*map(_magnitudes, self.measured.T)])
+        fitted = np.where(np.isnan(residuals), own, abs(self.measured + residuals))
+        return replace(self, shape=fitted.clip(own / _MOST_OFF, own * _MOST_OFF))
 
     def units(self, levels: Floats) -> Floats:
         """What residuals are divided by before the loss sees them: `equal` leaves them as they are."""

@@ -125,7 +125,7 @@ class PathMisfit:
 
     def fitted_starts(self) -> Floats:
         starts = np.where(self.absent, 0.0, self.path[self.mesh.rows[self.tracks.firsts]])
-        return self.starts.exact(starts, self.unknowns, 0.01 * self.precision)
+        return self.starts.exact(starts, self.unknowns, 0.01 * self.precision)[self.starts.real]
 
     def at(self, unknowns: Floats) -> "PathMisfit":
         return replace(self, unknowns=unknowns).settled()
@@ -290,6 +290,9 @@ class PathMisfit:
             if (finer := replace(self, mesh=mesh, path=path).settled()).solved:
                 return finer
         return self.settled()
+
+    def with_noise(self, noise: Noise) -> "PathMisfit":
+        return replace(self, noise=noise).settled()
 
     def reweighed(self, loss: Loss) -> "PathMisfit":
         if loss == "l2" and self.weights is None:

@@ -29,7 +29,7 @@ def is_plain(model: Model) -> bool:
     fixed = not model.polys or not (
         learning.prior or learning.sparse or any(p.highest is None for p in model.polys)
     )
-    return fixed and learning.loss in ("l2", "l1", "linf")
+    return fixed and learning.noise != "relative" and learning.loss in ("l2", "l1", "linf")
 
 
 def prove(model: Model, data: Data, solver: str | None, deadline: Deadline) -> Result:

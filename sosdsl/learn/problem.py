@@ -1,6 +1,6 @@
 """What is to be fitted, rates or trajectories, and the scales of both. Nothing heavy is imported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,9 @@ from sosdsl.learn.field import Field
 from sosdsl.learn.tracks import Tracks
 
 _WIDEST = 2.0  # how far past the data a loose bound is believed, in sizes of the data
+_BLIND_ANGLE = 2.5  # radians of the quickest oscillation that the data show
 _EXCERPT = 2000  # rows; longer data are explored on an excerpt, and finished whole
+_STIFF_EXCERPT = 400
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class PathProblem:
     def spreads(self) -> Floats:
         low, high = self.reach
         spreads = (high - low)[: len(self.unmeasured)] / 4
-        spreads[~self.unmeasured] = np.nanstd(self.tracks.states[:, ~self.unmeasured], axis=0)
+        spreads[~self.unmeasured] = [*map(self.tracks.spread, np.flatnonzero(~self.unmeasured).tolist())]
         scales = self.scaling.scales[: len(spreads)]
         return np.where(spreads > 1e-9 * scales, spreads, scales / 4)
 
@@ -130,17 +132,39 @@ class PathProblem:
         """The logarithm of how much smaller than `rate_scales` a term may be, yet rule the motion."""
         return float(np.log(self.tracks.long_gap / self.tracks.quickest)) if self.tracks.stiff else 0.0
 
+    @cached_property
+    def blind(self) -> np.ndarray:
+        """The links across which a straight line says nothing of the path, as it could hide whole cycles."""
+        tracks, seen = self.tracks, np.isfinite(self.tracks.states[:, ~self.unmeasured])
+        if self.model.discrete:
+            blind = tracks.spans(seen.min(axis=1)) > 1
+        else:
+            spans, pace = tracks.spans(seen.max(axis=1)), (self.rate_scales / self.spreads).max()
+            blind = (spans > 3 * tracks.step) & (spans * pace > _BLIND_ANGLE) & (not tracks.stiff)
+        return blind & (3 * np.count_nonzero(tracks.gaps * ~blind) > np.count_nonzero(tracks.gaps))
+
+    def in_pieces(self) -> "PathProblem":
+        return replace(self, tracks=self.tracks.cut_at(self.blind)) if self.blind.any() else self
+
     def excerpt(self) -> "PathProblem":
-        if len(self.tracks.times) <= 2 * _EXCERPT:
+        """Of long data. Stiff data are thinned, since stretches would miss some time scales."""
+        tracks = self.tracks
+        if len(tracks.times) > 2 * _STIFF_EXCERPT and (stride := self._stride(_STIFF_EXCERPT)) > 1:
+            thinned = tracks.thinned(stride)
+            if thinned.stiff:
+                return replace(self, tracks=thinned)
+        if tracks.stiff or len(tracks.times) <= 2 * _EXCERPT:
             return self
-        stride = 1
-        steady = not (np.diff(self.tracks.inputs, axis=0)[self.tracks.gaps > 0] != 0).any()
-        if steady and not self.model.discrete and np.isfinite(self.tracks.states[:, ~self.unmeasured]).all():
-            # Thinned so that the fastest state still takes several rows to cross its spread.
-            crossing = (self.spreads / self.rate_scales).min() / self.tracks.step
-            longest = np.bincount(self.tracks.runs).max()
-            stride = max(1, int(min(crossing / 6, len(self.tracks.times) / _EXCERPT, longest / 20)))
-        return PathProblem(self.model, self.tracks.excerpt(_EXCERPT, stride), self.notes)
+        return replace(self, tracks=tracks.excerpt(_EXCERPT, self._stride(_EXCERPT)))
+
+    def _stride(self, size: int) -> int:
+        """Towards `size` rows, while a state at its usual pace still takes several to cross its spread."""
+        tracks = self.tracks
+        steady = not (np.diff(tracks.inputs, axis=0)[tracks.gaps > 0] != 0).any()
+        if not steady or self.model.discrete or np.isnan(tracks.states[:, ~self.unmeasured]).any():
+            return 1
+        crossing = np.nanmin(self.spreads / (self.paces[0] + 1e-300), initial=np.inf) / tracks.step
+        return max(1, int(min(crossing / 6, len(tracks.times) / size, np.bincount(tracks.runs).max() / 20)))
 
     @cached_property
     def absent(self) -> np.ndarray:

@@ -35,8 +35,7 @@ class _Step:
         for _ in range(_NEWTON_STEPS):
             if not (moves := self._newton()).max() > _CONVERGED:
                 break
-        growth = mesh.lengths * np.linalg.eigvals(self._jacobians).real.max(axis=(1, 2))
-        self.sound = (moves < _ROUNDING) & (growth < _MOST_GROWTH)
+        self.sound = (moves < _ROUNDING) & ~_outgrows(mesh.lengths[:, None, None, None] * self._jacobians)
         if not self.sound.all():
             self.stages = np.where(self.sound[:, None, None], self.stages, line)
             self._newton()
@@ -54,6 +53,20 @@ class _Step:
         sizes = abs(move / self._field.layout.scaling.scales[:count]).max(axis=(1, 2))
         self.stages = self.stages + move / np.maximum(sizes, 1)[:, None, None]
         return sizes
+
+
+def _outgrows(jacobians: Floats) -> np.ndarray:
+    """For each link, from h·J at its stages. Gershgorin's discs settle most without the eigenvalues."""
+    diagonals = np.diagonal(jacobians, axis1=2, axis2=3)
+    discs = diagonals - abs(diagonals) + np.einsum("lsij->lsj", abs(jacobians))
+    found = discs.reshape(len(discs), -1).max(axis=1) > _MOST_GROWTH
+    found[found] = np.linalg.eigvals(jacobians[found]).real.max(axis=(1, 2)) > _MOST_GROWTH
+    return found
+
+
+def advanced(field: Field, mesh: Mesh, starts: Floats, unknowns: Floats) -> Floats:
+    """Each start, moved along its link."""
+    return _Step(field, mesh, starts, starts, unknowns).stages[:, -1]
 
 
 class RadauDefects:

@@ -120,6 +120,9 @@ class RateMisfit:
         levels = self.noise.levels(squares * self.levels**2 / inflation, spare)
         return replace(self, levels=levels), float(abs(np.log(levels / self.levels)).max())
 
+    def with_noise(self, noise: Noise) -> "RateMisfit":
+        return replace(self, noise=noise).compressed()
+
     def reweighed(self, loss: Loss) -> "RateMisfit":
         if loss == "l2" and self.weights is None:
             return self

@@ -13,12 +13,12 @@ from sosdsl.codegen.simulator import Simulator
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Error, Undecided
 from sosdsl.fit.result import Result
+from sosdsl.learn.bridges import recovered
 from sosdsl.learn.descent import Descent, Local, Trial
-from sosdsl.learn.exact import tightened
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified
 from sosdsl.learn.losses import searching_loss
-from sosdsl.learn.misfit import Misfit, standardised
+from sosdsl.learn.misfit import Misfit, about_the_fit, standardised
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
 from sosdsl.learn.problem import PathProblem, natural_sizes, pose
@@ -56,6 +56,7 @@ class Resampler:
         else:
             misfit = rate_misfit(problem, field, unknowns)
             misfit = replace(misfit, levels=self._by_state(estimate.noise, misfit.levels))
+        misfit = about_the_fit(misfit)
         self._trial = Trial(misfit, space.position(unknowns), Prior(variances, np.zeros(1)), evidence=0.0)
         smooth = misfit.reweighed(searching_loss(layout.model.learning.loss))
         local = Local(space, replace(self._trial, misfit=smooth))
@@ -75,10 +76,12 @@ class Resampler:
                 [simulate_run(simulator, run, np.array([*start.values()])) for run, start in runs]
             )
             guide = guide if np.isfinite(guide).all() else None
-        loose = loose_paths(problem, field, result.proof.values, guide)
-        loose = replace(loose, levels=self._by_state(result.estimate.noise, loose.levels), tunes_drift=False)
-        drift = self._by_state(result.estimate.drift, 0 * loose.drift)
-        misfit = tightened(loose.settled(), drift).refined(0.03)
+        levels = self._by_state(
+            result.estimate.noise, loose_paths(problem, field, result.proof.values).levels
+        )
+        drift = self._by_state(result.estimate.drift, 0 * levels)
+        misfit = recovered(problem, field, result.proof.values, levels, guide, drift)
+        misfit = replace(misfit, tunes_drift=False).refined(0.03)
         if not misfit.solved:
             raise Undecided("the fitted paths could not be recovered from the data")
         return misfit

@@ -9,10 +9,9 @@ from sosdsl.codegen.simulator import Simulator
 from sosdsl.data.runs import Data, Run
 from sosdsl.errors import Error, Undecided
 from sosdsl.fit.result import Result
-from sosdsl.learn.exact import tightened
+from sosdsl.learn.bridges import recovered
 from sosdsl.learn.field import Field
 from sosdsl.learn.problem import PathProblem
-from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.tracks import Tracks
 
 _INEXACT = 1e9  # paths that still drift miss less than solutions do, and count only if there are none
@@ -63,10 +62,10 @@ def _starts(result: Result, runs: list[Run]) -> Floats:
     learning = replace(model.learning, initial={}, initial_from_data=True, noise="auto")
     tracks = Tracks.of(tuple(runs[index] for index in lacking), model.discrete)
     problem, least = PathProblem(replace(model, learning=learning), tracks, ()), np.full(len(lacking), np.inf)
+    levels = 0.05 * problem.spreads
     for guide in (None, *(np.array([*start.values()]) for start in result.estimate.initial[:2])):
-        loose = loose_paths(problem, field, result.proof.values, guide)
-        if (loose := replace(loose, levels=0.05 * loose.spreads).settled()).solved:
-            fitted = tightened(loose, 0 * loose.drift)
+        fitted = recovered(problem, field, result.proof.values, levels, guide, 0 * levels)
+        if fitted.solved:
             missed = np.nansum((fitted.residuals() / fitted.spreads) ** 2, axis=1)
             missed = np.add.reduceat(missed, tracks.firsts) + _INEXACT * fitted.drift.any()
             starts[lacking[missed < least]] = fitted.fitted_starts()[missed < least]

@@ -7,19 +7,19 @@ import numpy as np
 
 from sosdsl.deadline import Deadline
 from sosdsl.language.model import Learning
+from sosdsl.learn.bridges import bridged, carried_over
 from sosdsl.learn.descent import Descent, Local, Trial
-from sosdsl.learn.exact import follows, made_exact, tightened
+from sosdsl.learn.exact import keeps_up, made_exact
 from sosdsl.learn.losses import searching_loss
-from sosdsl.learn.misfit import standardised
+from sosdsl.learn.misfit import about_the_fit, standardised
 from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import UNSHRUNK, Prior
 from sosdsl.learn.problem import PathProblem
 from sosdsl.learn.selection import Family, select
-from sosdsl.learn.smoothing import loose_paths
 from sosdsl.learn.space import Space
 
-_ROUNDS = 4
+_ROUNDS, _REWEIGHINGS = 4, 3
 _COARSE = 10.0  # by this factor the data are discounted, to find the largest terms
 _FINAL_GAIN = 1e-4
 _FINAL_MESH = 0.003  # the error allowed in a step of collocation, in noise levels
@@ -100,10 +100,21 @@ class Search:
     def extended(self, trial: Trial, whole: PathProblem) -> Trial:
         """From a fit to an excerpt, the fit to all the data."""
         short = trial.misfit
+        assert isinstance(short, PathMisfit)
         self.progress("fitting all the rows")
-        loose = replace(loose_paths(whole, short.field, short.unknowns), levels=short.levels).settled()
-        trial = self.descent.run(replace(trial, misfit=tightened(loose, loose.precision / 2), redundancy=1.0))
-        return self._reselected(trial)
+        paths = carried_over(short, whole)
+        return self._reselected(self.descent.run(replace(trial, misfit=paths, redundancy=1.0)))
+
+    def joined(self, trial: Trial, whole: PathProblem) -> Trial:
+        """From a fit to pieces of runs, the fit to whole ones; unless no solution joins the pieces."""
+        pieces = trial.misfit
+        assert isinstance(pieces, PathMisfit)
+        if pieces.drift.any():
+            return trial
+        self.progress("crossing the gaps")
+        drifting = self.descent.run(replace(trial, misfit=bridged(pieces, whole), redundancy=1.0))
+        exact = self._reselected(self.descent.run(made_exact(self.descent, drifting)))
+        return exact if keeps_up(exact, trial) else trial
 
     def _reselected(self, trial: Trial) -> Trial:
         assert isinstance(trial.misfit, PathMisfit)
@@ -124,7 +135,7 @@ class Search:
         if not drifting.strays and exact.evidence < trial.evidence + 10:
             return exact
         # A weak term, such as slight damping, passes for drift until the drift is gone.
-        if follows(exact := self._reselected(self.descent.run(exact)), trial):
+        if keeps_up(exact := self._reselected(self.descent.run(exact)), trial):
             return exact
         if not drifting.strays:
             return trial
@@ -143,7 +154,8 @@ class Search:
         descent = replace(self.descent, tolerance=_FINAL_GAIN, steps=60)
         if isinstance(trial.misfit, PathMisfit) and (finer := trial.misfit.refined(_FINAL_MESH)).solved:
             trial = replace(trial, misfit=finer)
-        trial = _better(descent.run(trial), trial)
+        for _ in range(1 if trial.misfit.noise.shape is None else _REWEIGHINGS):
+            trial = _better(descent.run(replace(trial, misfit=about_the_fit(trial.misfit))), trial)
         if self.learning.loss != descent.loss:
             descent = replace(
                 descent, loss=self.learning.loss, tunes_noise=False, tolerance=_FINAL_GAIN / 100

@@ -31,7 +31,7 @@ def loose_paths(
     drift = problem.rate_scales * np.sqrt(tracks.step * np.fmax(problem.paces[1], tracks.step))
     if unknowns.any() and not model.discrete:
         mesh = mesh.suited_to(field.rates_and_jacobians(mesh.points(path[1:]), unknowns)[1])
-    starts = Starts(model, tracks.states[tracks.firsts], tracks.inputs[tracks.firsts])
+    starts = Starts(model, tracks)
     return PathMisfit(
         field,
         tracks,

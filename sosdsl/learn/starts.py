@@ -6,6 +6,7 @@ import sympy as sp
 from sosdsl.algebra.numeric import evaluate
 from sosdsl.arrays import Floats
 from sosdsl.language.model import Model
+from sosdsl.learn.tracks import Tracks
 
 _PLAINLY_OUTSIDE = 4.0  # noise levels; a run that is measured to start this far out of the domain does
 
@@ -13,9 +14,10 @@ _PLAINLY_OUTSIDE = 4.0  # noise levels; a run that is measured to start this far
 class Starts:
     """Conditions on the starts, as rows that are zero when they hold. The params are the first unknowns."""
 
-    def __init__(self, model: Model, measured: Floats, inputs: Floats) -> None:
-        """`measured` and `inputs` hold the first row of each run."""
-        self._model, self._measured, self._inputs = model, measured, inputs
+    def __init__(self, model: Model, tracks: Tracks) -> None:
+        self._model, measured = model, tracks.states[tracks.firsts]
+        self._measured, self._inputs = measured, tracks.inputs[tracks.firsts]
+        self.real = ~np.broadcast_to(tracks.resumed, len(measured))
         states, initial = model.state_symbols, model.learning.initial
         stated = [state - value for state, value in initial.items()]
         bounds = [v.symbol - v.low for v in model.states if v.low.is_finite]
@@ -31,7 +33,7 @@ class Starts:
         for index, row in enumerate(self._rows):
             self._tabulate(index, row)
         free = np.array([state not in initial for state in states])
-        self.pinned = np.isfinite(measured) & free & model.learning.initial_from_data
+        self.pinned = np.isfinite(measured) & free & self.real[:, None] & model.learning.initial_from_data
 
     def _tabulate(self, index: int, row: sp.Expr) -> None:
         """An affine row is kept as numbers; any other has its value and slopes evaluated."""
@@ -55,7 +57,7 @@ class Starts:
         measured = self._evaluated(np.where(known, self._measured, starts), unknowns)[:, :, 0] / lengths
         fully_measured = ~((rows[:, :, 1 : 1 + count] != 0) & ~known[:, None]).any(axis=2)
         outside = fully_measured & (np.where(self._equal, abs(measured), -measured) > _PLAINLY_OUTSIDE)
-        active = self._stated | ((self._equal | (rows[:, :, 0] < 0)) & ~outside)
+        active = np.where(self._stated, self.real[:, None], (self._equal | (rows[:, :, 0] < 0)) & ~outside)
         pins = np.zeros((len(starts), count, rows.shape[2]))
         pins[:, :, 0], pins[:, :, 1 : 1 + count] = np.nan_to_num(starts - self._measured), np.eye(count)
         pins *= (self.pinned / units)[:, :, None]

@@ -5,9 +5,11 @@ import numpy as np
 from sosdsl.algebra.layout import Layout
 from sosdsl.arrays import Floats
 from sosdsl.fit.estimate import Estimate
+from sosdsl.language.model import Model
 from sosdsl.learn.descent import Trial
 from sosdsl.learn.losses import total
 from sosdsl.learn.misfit import Misfit, standardised
+from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.rates import RateMisfit
 
@@ -45,14 +47,38 @@ def choices_made(layout: Layout, unknowns: Floats, trial: Trial) -> tuple[str, .
         coefficients = unknowns[len(model.params) :]
         kept = f"{np.count_nonzero(coefficients)} of the {len(coefficients)} terms of the polys are kept"
         notes.append(kept + (", each shrunk as far as the data allow." if model.learning.prior else "."))
+    drifts = isinstance(trial.misfit, PathMisfit) and trial.misfit.drift.any()
     if trial.redundancy > 1:
         notes.append(
             f"The errors persist over about {trial.redundancy:.0f} rows, so the model is only approximate; "
             "it was kept simpler for that."
+        )
+    elif model.params and not drifts and (repeats := redundancy(standardised(trial.misfit))) > 2:
+        notes.append(
+            f"The errors persist over about {repeats:.0f} rows, so the model is only approximate, "
+            f"and the standard errors are about {np.sqrt(repeats):.1f} times too small."
         )
     if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays:
         notes.append(
             "No exact solution follows a whole run, so the runs were fitted as if disturbed at random. "
             "The misfit is that of the disturbed paths; a simulation will stray further."
         )
+    if isinstance(trial.misfit, PathMisfit) and not trial.misfit.starts.real.all():
+        notes.append(
+            "No solution was found across the gaps in the data, so each stretch has a start of its own."
+        )
     return tuple(notes)
+
+
+def twins(model: Model, rivals: tuple[Floats, ...], stderr: dict[str, float]) -> tuple[str, ...]:
+    """A note on a rival that is far from the first, as when absorption and elimination trade places."""
+    for rival in rivals[1:]:
+        moves = zip(model.params, rival, rivals[0], strict=True)
+        far = [
+            f"{param.name} = {value:.3g}"
+            for param, value, own in moves
+            if abs(value - own) > max(5 * stderr[param.name], 0.1 * abs(own))
+        ]
+        if far:
+            return (f"The data fit as well with {', '.join(far)}. Bound a param to choose between the two.",)
+    return ()

@@ -11,7 +11,9 @@ from sosdsl.data.runs import Run
 from sosdsl.errors import Error
 from sosdsl.learn.mesh import Mesh
 
-_STIFF = 4.0  # ranges that the quickest motion would cross in a long gap
+_CROSSINGS = 4.0  # of its range by the quickest motion in a long gap, from which data are stiff
+_ROWS_IN_A_DECADE = 30
+_REPLICATES = 20.0  # gaps this much shorter than all others are between repeats of one measurement
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Tracks:
     inputs: Floats
     runs: Indices  # the run of each row
     discrete: bool
+    resumed: np.ndarray | bool = False  # for each run, whether it is only a later piece of a real one
 
     @classmethod
     def of(cls, runs: tuple[Run, ...], discrete: bool) -> "Tracks":
@@ -44,20 +47,23 @@ class Tracks:
 
     @cached_property
     def step(self) -> float:
-        return 1.0 if self.discrete else float(np.median(self.gaps[self.gaps > 0]))
+        return float(np.median(self.gaps[self.apart]))
+
+    @cached_property
+    def apart(self) -> np.ndarray:
+        """The gaps that are more than a way to give replicates times of their own."""
+        gaps = np.sort(self.gaps[self.gaps > 0])
+        leaps = np.flatnonzero((gaps[1:] > _REPLICATES * gaps[:-1]) & (gaps[1:] <= self.long_gap))
+        return self.gaps > (gaps[leaps[-1]] if len(leaps) and not self.stiff else 0)
 
     @cached_property
     def quickest(self) -> float:
         """The least time that a state would take over its whole range, at a pace that it plainly reaches."""
         least = np.inf
         for state in range(self.states.shape[1]):
-            times, values, runs = self._measurements(state)
+            times, values, runs = self._despiked(state)
             if len(values) < 3:
                 continue
-            inner = np.flatnonzero(runs[2:] == runs[:-2]) + 1
-            values[inner] = np.median(
-                [values[inner - 1], values[inner], values[inner + 1]], axis=0
-            )  # outliers
             reach, lag = np.ptp(values), 2
             plain = np.clip(6 * self.roughness(state), reach / 50, reach / 2)
             while lag < len(times):
@@ -69,13 +75,13 @@ class Tracks:
 
     @cached_property
     def long_gap(self) -> float:
-        return float(np.quantile(self.gaps[self.gaps > 0], 0.9))
+        return float(np.quantile(self.gaps[self.gaps > 0], 0.9, method="higher"))
 
     @cached_property
     def stiff(self) -> bool:
         """Whether some rows catch motion that would be over many times between others."""
-        uneven = not self.discrete and self.long_gap > _STIFF * self.gaps[self.gaps > 0].min()
-        return bool(uneven and self.long_gap > _STIFF * self.quickest)
+        uneven = not self.discrete and self.long_gap > _CROSSINGS * self.gaps[self.gaps > 0].min()
+        return bool(uneven and self.long_gap > _CROSSINGS * self.quickest)
 
     def mesh(self) -> Mesh:
         rows = np.arange(len(self.times))
@@ -83,7 +89,7 @@ class Tracks:
 
     def _shares(self) -> Floats:
         """Drift grows with time, unless the sampling slows down as the motion does."""
-        shares, joined = self.gaps / self.step, self.gaps > 0
+        shares, joined = self.gaps / self.step, self.apart
         if self.stiff:
             return joined.astype(float)
         rises = np.diff(self.states, axis=0)[joined] ** 2
@@ -93,7 +99,7 @@ class Tracks:
                 own = shares[joined][seen]
                 spread = np.log(np.mean(column[seen] / own) / np.mean(column[seen])) + np.log(own).mean()
                 advantage += seen.sum() * spread
-        return joined.astype(float) if advantage > 2 * rises.shape[0] and not self.discrete else shares
+        return np.where(joined, 1.0, shares) if advantage > 2 * rises.shape[0] else shares
 
     def filled(self, fallback: Floats) -> Floats:
         """The states with gaps bridged by straight lines, and `fallback` where a run has no measurement."""
@@ -114,8 +120,8 @@ class Tracks:
             windows = np.flatnonzero(runs[order:] == runs[:-order])[:, None] + np.arange(order + 1)
             windows = windows[:: 1 + len(windows) // 5000]
             if len(windows) > 2 * (order - 1):
-                apart = (times[windows][:, :, None] - times[windows][:, None]) / self.step
-                weights = 1 / (apart + np.eye(order + 1)).prod(axis=2)
+                offsets = (times[windows][:, :, None] - times[windows][:, None]) / self.long_gap
+                weights = 1 / (offsets + np.eye(order + 1)).prod(axis=2)
                 differences = abs((weights * values[windows]).sum(axis=1)) / np.linalg.norm(weights, axis=1)
                 least = min(least, 1.25 * np.sort(differences)[: math.ceil(0.95 * len(windows))].mean())
         return least
@@ -123,6 +129,10 @@ class Tracks:
     def pace(self, state: int, noise: float) -> tuple[float, float]:
         """The state's typical rate, and the time in which it moves clear of its noise."""
         times, values, runs = self._measurements(state)
+        distinct = (np.diff(times, prepend=-np.inf) >= self.gaps[self.apart].min()) | (
+            np.diff(runs, prepend=-1) > 0
+        )
+        times, values, runs = times[distinct], values[distinct], runs[distinct]
         rate, span, lag = np.nan, np.nan, 1
         while lag < len(times) and (within := runs[lag:] == runs[:-lag]).any():
             rises, spans = (values[lag:] - values[:-lag])[within], (times[lag:] - times[:-lag])[within]
@@ -143,9 +153,45 @@ class Tracks:
         chosen = np.isin(stretches, np.linspace(0, stretches[-1], wanted).round())
         rows, stretches, within = rows[chosen], stretches[chosen], within[chosen]
         breaks = (np.diff(stretches, prepend=0) > 1) | (within == 0)
-        return Tracks(
-            self.times[rows], self.states[rows], self.inputs[rows], np.cumsum(breaks) - 1, self.discrete
-        )
+        return self._regrouped(rows, breaks)
+
+    def thinned(self, stride: int) -> "Tracks":
+        """Every `stride`th row; but more just after a start, and enough with each decade of gaps."""
+        gaps, within = np.append(0, self.gaps), np.arange(len(self.times)) - self.firsts[self.runs]
+        decades = np.log10(np.where(gaps > 0, gaps, self.step)).round()
+        _, groups, counts = np.unique(decades, return_inverse=True, return_counts=True)
+        early = 2 ** np.log2(np.maximum(within / 8, 1)).astype(np.intp)
+        strides = np.minimum((counts // _ROWS_IN_A_DECADE).clip(1, stride)[groups], early)
+        rows = np.flatnonzero(within % strides == 0)
+        return self._regrouped(rows, within[rows] == 0)
+
+    def spans(self, known: np.ndarray) -> Floats:
+        """For each link, the time between the `known` rows around it; 0 if its run has none on one side."""
+        rows = np.arange(len(known))
+        before = np.maximum.accumulate(np.where(known, rows, 0))[:-1]
+        after = np.minimum.accumulate(np.where(known, rows, rows[-1])[::-1])[::-1][1:]
+        return (self.times[after] - self.times[before]) * (self.runs[before] == self.runs[after])
+
+    def cut_at(self, links: np.ndarray) -> "Tracks":
+        return self._regrouped(np.arange(len(self.times)), np.append(True, links | (self.gaps == 0)))
+
+    def _regrouped(self, rows: Indices, begins: np.ndarray) -> "Tracks":
+        """These rows, with a new run at each that `begins` one."""
+        real = self.firsts[~np.broadcast_to(self.resumed, self.firsts.shape)]
+        runs, resumed = np.cumsum(begins) - 1, ~np.isin(rows[begins], real)
+        return Tracks(self.times[rows], self.states[rows], self.inputs[rows], runs, self.discrete, resumed)
+
+    def spread(self, state: int) -> float:
+        """Its standard deviation; or more, if the state rests nearly all the time."""
+        return float(max(np.std(self._measurements(state)[1]), np.ptp(self._despiked(state)[1]) / 8))
+
+    def _despiked(self, state: int) -> tuple[Floats, Floats, Indices]:
+        """With each value the median of three neighbours, which removes lone outliers."""
+        times, values, runs = self._measurements(state)
+        inner = np.flatnonzero(runs[2:] == runs[:-2]) + 1
+        before, after = values[inner - 1], values[inner + 1]
+        values[inner] = values[inner].clip(np.minimum(before, after), np.maximum(before, after))
+        return times, values, runs
 
     def _measurements(self, state: int) -> tuple[Floats, Floats, Indices]:
         seen = np.isfinite(self.states[:, state])
