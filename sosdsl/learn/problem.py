@@ -125,7 +125,9 @@ class PathProblem:
             return _completed(np.array([*map(_root_mean_square, self.tracks.states.T)]), self.spreads)
         if self.tracks.stiff:
             return self.spreads / self.tracks.quickest
-        return _completed(self.paces[0], self.spreads, 1 / self.tracks.gaps.sum())
+        # A brief transient hardly shows in the usual pace, yet its terms must be within the prior's reach.
+        rates = np.fmax(self.paces[0], self.spreads / self.tracks.crossings / 4)
+        return _completed(rates, self.spreads, 1 / self.tracks.gaps.sum())
 
     @property
     def breadth(self) -> float:

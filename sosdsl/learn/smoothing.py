@@ -27,7 +27,9 @@ def loose_paths(
     noise = Noise.of(model, tracks.states, spreads)
     typical = 1.0 if noise.shape is None else np.sqrt((noise.shape**2).mean(axis=0))
     counts = np.isfinite(tracks.states).sum(axis=0)
-    levels = noise.levels(counts * (np.minimum(problem.roughness, 0.1 * spreads) / typical) ** 2, counts)
+    # Coarse samples look rough; stiff data must not be trusted too far, as their first fit holds the noise.
+    most = (0.3 if tracks.stiff else 0.1) * spreads
+    levels = noise.levels(counts * (np.minimum(problem.roughness, most) / typical) ** 2, counts)
     drift = problem.rate_scales * np.sqrt(tracks.step * np.fmax(problem.paces[1], tracks.step))
     if unknowns.any() and not model.discrete:
         mesh = mesh.suited_to(field.rates_and_jacobians(mesh.points(path[1:]), unknowns)[1])

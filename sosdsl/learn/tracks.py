@@ -57,21 +57,26 @@ class Tracks:
         return self.gaps > (gaps[leaps[-1]] if len(leaps) and not self.stiff else 0)
 
     @cached_property
-    def quickest(self) -> float:
-        """The least time that a state would take over its whole range, at a pace that it plainly reaches."""
-        least = np.inf
-        for state in range(self.states.shape[1]):
-            times, values, runs = self._despiked(state)
-            if len(values) < 3:
-                continue
-            reach, lag = np.ptp(values), 2
-            plain = np.clip(6 * self.roughness(state), reach / 50, reach / 2)
-            while lag < len(times):
-                rises, spans = abs(values[lag:] - values[:-lag]), times[lag:] - times[:-lag]
-                moved = (rises > plain) & (runs[lag:] == runs[:-lag])
-                least = min(least, (reach * spans[moved] / rises[moved]).min(initial=np.inf))
-                lag *= 2
+    def crossings(self) -> Floats:
+        """For each state, the time that its whole range would take at the highest pace it plainly reaches."""
+        return np.array([self._crossing(state) for state in range(self.states.shape[1])])
+
+    def _crossing(self, state: int) -> float:
+        times, values, runs = self._despiked(state)
+        if len(values) < 3:
+            return np.inf
+        reach, lag, least = np.ptp(values), 2, np.inf
+        plain = np.clip(6 * self.roughness(state), reach / 50, reach / 2)
+        while lag < len(times):
+            rises, spans = abs(values[lag:] - values[:-lag]), times[lag:] - times[:-lag]
+            moved = (rises > plain) & (runs[lag:] == runs[:-lag])
+            least = (reach * spans[moved] / rises[moved]).min(initial=least)
+            lag *= 2
         return float(least)
+
+    @property
+    def quickest(self) -> float:
+        return float(self.crossings.min())
 
     @cached_property
     def long_gap(self) -> float:
