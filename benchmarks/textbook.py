@@ -190,7 +190,7 @@ FURTHER_SYSTEMS = (
 
 
 def random_system(seed):
-    """Two or three states with two to four terms each, up to cubic, whose runs stay bounded and keep moving."""
+    """Two or three states with two to four terms each, up to cubic, whose runs are bounded and lively."""
     random = np.random.default_rng(seed)
     names = [f"x{k}" for k in range(random.integers(2, 4))]
 

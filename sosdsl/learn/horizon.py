@@ -22,13 +22,16 @@ def shortsighted(loose: PathMisfit) -> PathMisfit:
 
 
 def _within(misfit: PathMisfit, horizon: float) -> PathMisfit:
-    """With links cut short at `horizon`. Over the rest of one, the path rises about as it does now."""
+    """With links cut short at `horizon`. Over the rest of one, the state rises about as the data do."""
     mesh, path = misfit.tracks.mesh(), misfit.path[misfit.mesh.rows]
-    skipped = np.diff(path, axis=0) * (1 - horizon / np.maximum(mesh.lengths, horizon))[:, None]
+    shares = (1 - horizon / np.maximum(mesh.lengths, horizon))[:, None]
+    rises = np.diff(path, axis=0)
+    # Noise must not pass for a rise, or a field that leaves it alone would seem to explain it.
+    skipped = shares * rises * (1 - np.exp(-((rises / (4 * misfit.precision)) ** 2)))
+    leeway = np.hypot(skipped, shares * misfit.precision) / 2
     short = replace(mesh, lengths=np.minimum(mesh.lengths, horizon))
-    return replace(
-        misfit, mesh=short, path=path, skipped=skipped if horizon < mesh.lengths.max() else 0.0
-    ).settled()
+    whole = replace(misfit, mesh=short, path=path, skipped=0.0, leeway=0.0)
+    return (replace(whole, skipped=skipped, leeway=leeway) if shares.any() else whole).settled()
 
 
 def widened(descent: Descent, trial: Trial, degree: int) -> Trial:

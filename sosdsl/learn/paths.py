@@ -72,6 +72,7 @@ class PathMisfit:
     tunes_drift: bool = True
     kicks: Floats | float = 0.0  # added to the weighed defects, in resampling
     skipped: Floats | float = 0.0  # of each link's rise, what lies past the horizon
+    leeway: Floats | float = 0.0  # how uncertain that is
     expansion: float | None = None  # set by `disturbed`
     weights: Weights | None = None
     solved: _Solved | None = None
@@ -175,7 +176,7 @@ class PathMisfit:
     @cached_property
     def link_roots(self) -> Floats:
         shares = self.mesh.shares[:, None]
-        variances = self.drift**2 * shares + (EXACT * self.precision) ** 2 + (self.skipped / 2) ** 2
+        variances = self.drift**2 * shares + (EXACT * self.precision) ** 2 + self.leeway**2
         return ((shares > 0) & ~self.absent[self.mesh.runs[:-1]]) / np.sqrt(variances)
 
     def _newton(self, path: Floats) -> _Solved:

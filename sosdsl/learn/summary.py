@@ -1,4 +1,4 @@
-"""Puts the figures of a finished fit into an Estimate."""
+"""Puts the figures of a finished fit, and notes on it, into an Estimate."""
 
 import numpy as np
 

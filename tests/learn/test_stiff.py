@@ -91,3 +91,11 @@ def test_random_times_and_outliers_do_not_pass_for_stiffness(random):
     times = np.sort(random.uniform(0, 30, 300))
     values = np.sin(times) + 0.05 * random.standard_t(2, 300)
     assert not Tracks(times, values[:, None], np.zeros((300, 0)), np.zeros(300, dtype=int), False).stiff
+
+
+def test_a_few_fast_samples_before_thousands_of_slow_ones():
+    fit = sosdsl.parse("state a, b").fit(
+        chain(1e4, np.append(np.linspace(0, 5e-4, 15), np.linspace(1e-3, 4, 2000)))
+    )
+    assert terms(fit.equations["a"]) == pytest.approx({"a": -1e4}, rel=0.03)
+    assert terms(fit.equations["b"]) == pytest.approx({"a": 1e4, "b": -1}, rel=0.03)

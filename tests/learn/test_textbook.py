@@ -121,3 +121,42 @@ def test_the_score_finds_a_hidden_start_far_above_the_measured_state():
 
 def test_a_run_that_blows_up_scores_minus_infinity():
     assert sosdsl.parse("state x\nx' = x^2").fit().score({"t": [0, 1, 2], "x": [2, 3, 4]}) == -np.inf
+
+
+def test_an_oral_dose_is_fitted_and_its_twin_is_named():
+    times = np.array([0, 0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 18, 24])
+    clean = 500 / 30 * 1.5 / 1.35 * (np.exp(-0.15 * times) - np.exp(-1.5 * times))
+    text = (
+        "state g, c\nparam ka, ke, V >= 0\ng' = -ka*g\nc' = ka*g/V - ke*c\nhidden g\ninitial g = 500, c = 0"
+    )
+    fit = sosdsl.parse(text).fit(
+        {"t": times, "c": np.random.default_rng(0).normal(clean, 0.05)}, time_limit=60
+    )
+    assert sorted([fit.params["ka"], fit.params["ke"]]) == pytest.approx([0.15, 1.5], rel=0.03)
+    assert fit.params["ke"] * fit.params["V"] == pytest.approx(4.5, rel=0.03)
+    assert any("fit as well with ka" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_param_that_the_rates_see_only_in_a_ratio_is_guessed_from_the_start(seed):
+    times = np.linspace(0, 24, 10)
+    measured = np.random.default_rng(seed).normal(500 / 30 * np.exp(-times / 6), 0.3)
+    fit = sosdsl.parse("state c\nparam CL, V >= 0\nc' = -CL/V*c\ninitial c = 500/V").fit(
+        {"t": times, "c": measured}
+    )
+    assert fit.params == pytest.approx({"CL": 5, "V": 30}, rel=0.07)
+
+
+def test_large_relative_noise_leaves_no_bias():
+    model, times = sosdsl.parse("state x\nparam a, b\nx' = a - b*x\nnoise relative"), np.linspace(0, 5, 2000)
+    states, errors = 2 - np.exp(-times), np.random.default_rng(0).normal(1, 0.2, 2000)
+    to_states = model.fit({"t": times, "x": states * errors}).params
+    assert to_states["a"] / to_states["b"] == pytest.approx(2, rel=0.02)
+    to_rates = model.fit({"x": states, "x'": (2 - states) * errors}).params
+    assert to_rates == pytest.approx({"a": 2, "b": 1}, rel=0.02)
+
+
+def test_errors_that_persist_are_noted_for_a_textbook_model():
+    data = run("x", lambda x: [x * (1 - x / 10)], [0.3], np.linspace(0, 10, 200), 0.01)
+    assert not sosdsl.parse("state x\nparam r, K\nx' = r*x*(1 - x/K)").fit(data).notes
+    assert "errors persist" in sosdsl.parse("state x\nparam r, K\nx' = r*(K - x)").fit(data).notes[0]
