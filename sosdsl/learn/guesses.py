@@ -1,7 +1,9 @@
 """Places to start from, for params that enter nonlinearly and for states that were not measured."""
 
 import numpy as np
+import sympy as sp
 
+from sosdsl.algebra.numeric import evaluate
 from sosdsl.arrays import Floats
 from sosdsl.deadline import Deadline
 from sosdsl.errors import Undecided
@@ -100,11 +102,27 @@ class _Ranking:
         found = sorted(map(self._fitted, starts), key=lambda pair: pair[0])[:count]
         for place, best in enumerate(found):
             for position, index in enumerate(nonlinear):
-                moves = np.tile(best[1][nonlinear], (_SCAN, 1))
-                moves[:, position] = self._values(index, (np.arange(_SCAN) + random.random()) / _SCAN, random)
+                values = self._values(index, (np.arange(_SCAN) + random.random()) / _SCAN, random)
+                values = values if place else np.append(values, self._frequencies(index))
+                moves = np.tile(best[1][nonlinear], (len(values), 1))
+                moves[:, position] = values
                 best = min([best, *map(self._fitted, moves)], key=lambda pair: pair[0])
             found[place] = best
         return [unknowns for _, unknowns in sorted(found, key=lambda pair: pair[0])]
+
+    def _frequencies(self, index: int) -> Floats:
+        """For w in sin(w·g), values an eighth of a cycle apart over all g, down to 4 rows a cycle."""
+        model = self._field.layout.model
+        symbol, symbols = model.params[index].symbol, [variable.symbol for variable in model.variables]
+        for atom in self._field.terms.atoms:
+            for wave in sorted(atom.atoms(sp.sin, sp.cos), key=str):
+                factor = wave.args[0].diff(symbol)
+                if factor.free_symbols and factor.free_symbols <= set(symbols):
+                    columns = dict(zip(symbols, self._points.T, strict=True))
+                    reach = np.ptp(evaluate(factor, columns, len(self._points)))
+                    values = np.arange(1, 2 * len(self._points)) * np.pi / 4 / (reach + 1e-300)
+                    return values[(self._low[index] <= values) & (values <= self._high[index])]
+        return np.zeros(0)
 
     def awakened(self, unknowns: Floats) -> Floats:
         """With no linear param near 0, where it would cut an unmeasured state off from the data."""

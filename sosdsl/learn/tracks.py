@@ -128,7 +128,10 @@ class Tracks:
                 offsets = (times[windows][:, :, None] - times[windows][:, None]) / self.long_gap
                 weights = 1 / (offsets + np.eye(order + 1)).prod(axis=2)
                 differences = abs((weights * values[windows]).sum(axis=1)) / np.linalg.norm(weights, axis=1)
-                least = min(least, 1.25 * np.sort(differences)[: math.ceil(0.95 * len(windows))].mean())
+                differences.sort()
+                usual = 1.25 * differences[: math.ceil(0.95 * len(windows))].mean()
+                # The median decides only where outliers swell the mean. Counts can have a median of 0.
+                least = min(least, usual, max(2.2 * differences[len(windows) // 2], usual / 4))
         return least
 
     def pace(self, state: int, noise: float) -> tuple[float, float]:

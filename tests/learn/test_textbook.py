@@ -160,3 +160,12 @@ def test_errors_that_persist_are_noted_for_a_textbook_model():
     data = run("x", lambda x: [x * (1 - x / 10)], [0.3], np.linspace(0, 10, 200), 0.01)
     assert not sosdsl.parse("state x\nparam r, K\nx' = r*x*(1 - x/K)").fit(data).notes
     assert "errors persist" in sosdsl.parse("state x\nparam r, K\nx' = r*(K - x)").fit(data).notes[0]
+
+
+@pytest.mark.parametrize("frequency", [1.3, 3.4, 7.1])
+def test_the_frequency_of_a_forcing_needs_no_guess(frequency):
+    data = run(
+        "x s", lambda x, s: [2 * np.sin(frequency * s) - x / 2, 1], [0, 0], np.linspace(0, 20, 150), 0.002
+    )
+    fit = sosdsl.parse("state x, s\nparam k, A, w >= 0\nx' = A*sin(w*s) - k*x\ns' = 1").fit(data)
+    assert fit.params == pytest.approx({"k": 0.5, "A": 2, "w": frequency}, rel=0.05)
