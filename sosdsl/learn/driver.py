@@ -17,6 +17,7 @@ from sosdsl.language.unknown import Unknown
 from sosdsl.learn.degrees import degrees_to_try, first_feasible
 from sosdsl.learn.descent import Descent, Trial
 from sosdsl.learn.doubts import find_doubts
+from sosdsl.learn.excerpts import excerpt_of
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified, positions_in
 from sosdsl.learn.first_fit import first_fit
@@ -87,7 +88,8 @@ class _Learner:
         if isinstance(problem, RateProblem):
             explored = self._best_degree(problem)
             return self._certified(explored, explored.trial.misfit)
-        excerpt = (pieces := problem.in_pieces()).excerpt()
+        pieces = problem.in_pieces()
+        excerpt = excerpt_of(pieces)
         explored = self._best_degree(excerpt)
         search, drifting = explored.search, explored.trial
         if excerpt is not pieces:

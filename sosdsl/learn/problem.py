@@ -18,8 +18,6 @@ from sosdsl.learn.tracks import Tracks
 
 _WIDEST = 2.0  # how far past the data a loose bound is believed, in sizes of the data
 _BLIND_ANGLE = 2.5  # radians of the quickest oscillation that the data show
-_EXCERPT = 2000  # rows; longer data are explored on an excerpt, and finished whole
-_STIFF_EXCERPT = 400
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class PathProblem:
         for state in np.flatnonzero(~self.unmeasured & (not model.discrete)).tolist():
             known = model.equations[state].replace(Unknown, lambda *_: sp.S.Zero)
             slope = abs(evaluate(known.diff(symbol), values, 1)[0])
-            noise = min(self.tracks.roughness(state), 0.2 * np.nanstd(self.tracks.states[:, state]))
+            noise = min(self.tracks.series[state].roughness, 0.2 * np.nanstd(self.tracks.states[:, state]))
             if 0 < slope < np.inf and (rate := self.tracks.pace(state, noise)[0]) > 0:
                 return float(2 * rate / slope)
         return usual
@@ -98,13 +96,13 @@ class PathProblem:
     def spreads(self) -> Floats:
         low, high = self.reach
         spreads = (high - low)[: len(self.unmeasured)] / 4
-        spreads[~self.unmeasured] = [*map(self.tracks.spread, np.flatnonzero(~self.unmeasured).tolist())]
+        spreads[~self.unmeasured] = [series.spread for series in self.tracks.series if len(series.values)]
         scales = self.scaling.scales[: len(spreads)]
         return np.where(spreads > 1e-9 * scales, spreads, scales / 4)
 
     @cached_property
     def roughness(self) -> Floats:
-        found = np.array([self.tracks.roughness(state) for state in range(len(self.spreads))])
+        found = np.array([series.roughness for series in self.tracks.series])
         return np.clip(found, 1e-4 * self.spreads, np.inf)
 
     @cached_property
@@ -126,7 +124,7 @@ class PathProblem:
         if self.tracks.stiff:
             return self.spreads / self.tracks.quickest
         # A brief transient hardly shows in the usual pace, yet its terms must be within the prior's reach.
-        rates = np.fmax(self.paces[0], self.spreads / self.tracks.crossings / 4)
+        rates = np.fmax(self.paces[0], self.spreads / [series.crossing for series in self.tracks.series] / 4)
         return _completed(rates, self.spreads, 1 / self.tracks.gaps.sum())
 
     @property
@@ -146,27 +144,11 @@ class PathProblem:
         return blind & (3 * np.count_nonzero(tracks.gaps * ~blind) > np.count_nonzero(tracks.gaps))
 
     def in_pieces(self) -> "PathProblem":
-        return replace(self, tracks=self.tracks.cut_at(self.blind)) if self.blind.any() else self
-
-    def excerpt(self) -> "PathProblem":
-        """Of long data. Stiff data are thinned, since stretches would miss some time scales."""
-        tracks = self.tracks
-        if len(tracks.times) > 2 * _STIFF_EXCERPT and (stride := self._stride(_STIFF_EXCERPT)) > 1:
-            thinned = tracks.thinned(stride)
-            if thinned.stiff:
-                return replace(self, tracks=thinned)
-        if tracks.stiff or len(tracks.times) <= 2 * _EXCERPT:
+        """With each run cut at its blind links."""
+        if not self.blind.any():
             return self
-        return replace(self, tracks=tracks.excerpt(_EXCERPT, self._stride(_EXCERPT)))
-
-    def _stride(self, size: int) -> int:
-        """Towards `size` rows, while a state at its usual pace still takes several to cross its spread."""
-        tracks = self.tracks
-        steady = not (np.diff(tracks.inputs, axis=0)[tracks.gaps > 0] != 0).any()
-        if not steady or self.model.discrete or np.isnan(tracks.states[:, ~self.unmeasured]).any():
-            return 1
-        crossing = np.nanmin(self.spreads / (self.paces[0] + 1e-300), initial=np.inf) / tracks.step
-        return max(1, int(min(crossing / 6, len(tracks.times) / size, np.bincount(tracks.runs).max() / 20)))
+        begins = np.append(True, self.blind | (self.tracks.gaps == 0))
+        return replace(self, tracks=self.tracks.regrouped(np.arange(len(begins)), begins))
 
     @cached_property
     def absent(self) -> np.ndarray:

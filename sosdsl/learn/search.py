@@ -86,6 +86,10 @@ class Search:
 
     def _refitted(self, trial: Trial, prior: Prior) -> Trial:
         start = replace(trial, prior=prior, evidence=np.inf)
+        if isinstance(trial.misfit, PathMisfit) and trial.misfit.tracks.stiff:
+            # Wrong terms make stiff steps very dear, so they get only a few to prove themselves.
+            start = replace(self.descent, steps=8, tunes_noise=False).run(start)
+            return self.descent.run(start) if start.evidence < trial.evidence + 30 else start
         refitted = self.descent.run(start)
         if refitted.evidence > trial.evidence + 30 and isinstance(misfit := trial.misfit, PathMisfit):
             # The jump to the new terms may have been too far for paths held so tightly.

@@ -22,6 +22,12 @@ def test_one_solution_crosses_a_gap_of_many_cycles(gap):
     assert not fit.notes
 
 
+def test_short_bursts_of_an_oscillation_are_not_taken_for_transients():
+    times = (np.linspace(0, 90, 8)[:, None] + np.linspace(0, 2, 6)).ravel()
+    fit = sosdsl.parse(PREDATORS).fit(run("x y", predators, [1, 1], times))
+    assert fit.params == pytest.approx(TRUTH, rel=0.03)
+
+
 def test_terms_are_found_and_refitted_across_rows_that_are_empty():
     data = run("x y", predators, [1, 1], np.linspace(0, 60, 160))
     data["x"][40:120] = data["y"][40:120] = np.nan
