@@ -15,7 +15,7 @@ from scipy.integrate import odeint
 import sosdsl
 
 TIME_LIMIT = 60
-FIRST_NETWORK = 1000  # lower seeds were in view while the method was built
+FIRST_NETWORK = 2000  # lower seeds were in view while the method was built
 
 
 @dataclass(frozen=True)
@@ -197,30 +197,32 @@ def _distance(system, found):
     return np.nan_to_num(distances.max() / system.noise, nan=np.inf, posinf=np.inf)
 
 
-def measure(system, seed):
-    """Distances and times: with params, then bare."""
-    table, row = system.table(seed), []
-    for textbook in (True, False):
-        started = time.process_time()
-        try:
-            fit = sosdsl.parse(system.text(textbook)).fit(table, time_limit=TIME_LIMIT)
-        except sosdsl.Undecided:
-            row += [np.nan, time.process_time() - started]
-            continue
-        seconds, fitted = time.process_time() - started, replace(system, start=(*fit.initial[0].values(),))
-        row += [_distance(system, fitted.solution(fit.equations.values())), seconds]
-    return row
+def measure(system, seed, textbook):
+    """The fit's distance, or NaN if it is undecided, and its time."""
+    table, started = system.table(seed), time.process_time()
+    try:
+        fit = sosdsl.parse(system.text(textbook)).fit(table, time_limit=TIME_LIMIT)
+    except sosdsl.Undecided:
+        return np.nan, time.process_time() - started
+    seconds, fitted = time.process_time() - started, replace(system, start=(*fit.initial[0].values(),))
+    return _distance(system, fitted.solution(fit.equations.values())), seconds
+
+
+def _both_ways(system, seed):
+    return (*measure(system, seed, textbook=True), *measure(system, seed, textbook=False))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--networks", type=int, default=40)
+    parser.add_argument("--networks", type=int, default=100)
     seeds = range(FIRST_NETWORK, FIRST_NETWORK + parser.parse_args().networks)
     warnings.simplefilter("ignore")
     print("| System | Params: distance, seconds | Bare states |\n|---|---|---|")
     for system in SYSTEMS:
-        print("| {} | {:.2f}, {:.1f} | {:.2f}, {:.1f} |".format(system.name, *measure(system, 0)), flush=True)
-    rows = np.array([measure(random_network(seed), seed) for seed in seeds])
+        print(
+            "| {} | {:.2f}, {:.1f} | {:.2f}, {:.1f} |".format(system.name, *_both_ways(system, 0)), flush=True
+        )
+    rows = np.array([_both_ways(random_network(seed), seed) for seed in seeds])
     print(f"\n| {len(rows)} random networks | Right | Wrong | Undecided | Seconds: median, most |")
     print("|---|---|---|---|---|")
     for name, (distances, seconds) in (("Params", rows.T[:2]), ("Bare states", rows.T[2:])):

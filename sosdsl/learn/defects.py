@@ -16,6 +16,7 @@ class Defects(Protocol):
     by_start: Floats  # (links, states, states): the slopes of `values` by the link's first node
     by_end: Floats
     sound: bool  # whether a path without defects is a solution
+    unseen_growth: float  # the e-folds of an instability that its links are too long to show
 
     def slopes(self, directions: Floats) -> Floats:
         """(links, states, directions): of `values`, along directions of the unknowns."""
@@ -38,7 +39,7 @@ def defects_of(field: Field, mesh: Mesh, path: Floats, unknowns: Floats, floors:
 class _MapDefects:
     """x₁ − f(x₀)."""
 
-    sound = True
+    sound, unseen_growth = True, 0.0
 
     def __init__(self, field: Field, mesh: Mesh, path: Floats, unknowns: Floats) -> None:
         self._field, self._starts, self._unknowns = field, mesh.points(path[:-1]), unknowns

@@ -10,7 +10,7 @@ _WORST = 0.5 - np.sqrt(3) / 6  # where in a step the slope of a Hermite cubic is
 
 
 class HermiteDefects:
-    sound = True
+    sound, unseen_growth = True, 0.0
 
     def __init__(self, field: Field, mesh: Mesh, path: Floats, unknowns: Floats) -> None:
         self._field, self._mesh, self._path, self._unknowns = field, mesh, path, unknowns

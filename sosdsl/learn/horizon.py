@@ -10,6 +10,7 @@ import numpy as np
 
 from sosdsl.learn.descent import Descent, Local, Trial
 from sosdsl.learn.paths import PathMisfit
+from sosdsl.learn.prior import Prior
 from sosdsl.learn.selection import first_prior, select
 
 _GROWTH = 4.0
@@ -58,4 +59,18 @@ def _reselected(descent: Descent, trial: Trial, degree: int) -> Trial:
         if prior.terms not in fitted:
             fitted[prior.terms] = descent.run(replace(trial, prior=prior, evidence=np.inf))
     best = min(fitted.values(), key=lambda trial: trial.evidence)
+    if best is trial and len(fitted) > 1:
+        rivals = [rival.prior for rival in fitted.values()]
+        best = min(trial, _by_way_of_all(descent, trial, rivals, degree), key=lambda trial: trial.evidence)
     return best if np.isfinite(best.evidence) else trial
+
+
+def _by_way_of_all(descent: Descent, trial: Trial, rivals: list[Prior], degree: int) -> Trial:
+    """The jump to other terms may be too far, so they are first fitted beside the present ones."""
+    own, offered = trial.prior.variances, np.max([rival.variances for rival in rivals], axis=0)
+    wide = descent.run(replace(trial, prior=replace(trial.prior, variances=np.where(own > 0, own, offered))))
+    local = Local(descent.space, wide, descent.space.degrees <= degree)
+    prior = select(descent.space, local.parts, local.centre, wide.prior, "either", degree)
+    if prior.terms == trial.prior.terms:
+        return trial
+    return descent.run(replace(wide, prior=prior, evidence=np.inf))

@@ -6,7 +6,7 @@ solutions. The fit moves from one to the other. Paths are eliminated: the optimi
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -179,10 +179,19 @@ class PathMisfit:
         variances = self.drift**2 * shares + (EXACT * self.precision) ** 2 + self.leeway**2
         return ((shares > 0) & ~self.absent[self.mesh.runs[:-1]]) / np.sqrt(variances)
 
+    def _defects(self, path: Floats) -> Defects:
+        """Only drift excuses a state below its floor. With none, floors lead back one that ran away."""
+        with_floors = partial(defects_of, self.field, self.mesh, path, self.unknowns)
+        if self.drift.any():
+            return with_floors(self.floors)
+        if not (defects := with_floors(-np.inf)).sound:
+            defects = with_floors(self.floors)
+            defects.sound &= bool((path > self.floors - EXACT * self.precision).all())
+        return defects
+
     def _newton(self, path: Floats) -> _Solved:
         count, firsts = self.field.states, self.mesh.rows[self.tracks.firsts]
-        floors = self.floors if self.drift.any() else -np.inf
-        defects = defects_of(self.field, self.mesh, path, self.unknowns, floors)
+        defects = self._defects(path)
         (roots, values), link_roots = self._measured, self.link_roots[:, :, None]
         conditions = self.starts.rows(path[firsts], self.unknowns, self.precision) / EXACT
         held = self.absent[self.mesh.runs] / (EXACT * self.precision) ** 2
@@ -233,7 +242,7 @@ class PathMisfit:
     def _volume(self, solved: _Solved) -> float:
         """Laplace's integral over the paths. The defects are normal, so the nodes' density has a Jacobian."""
         roots = self.link_roots
-        stretch = np.linalg.slogdet(solved.defects.by_end)[1].sum()
+        stretch = np.linalg.slogdet(solved.defects.by_end)[1].sum() - solved.defects.unseen_growth
         scales = self.seen.sum(axis=0) @ np.log(self.levels) - np.log(roots[roots > 0]).sum()
         scales += np.log(EXACT * self.precision) @ self.absent[self.mesh.runs].sum(axis=0)
         scales -= self._expansion_row(solved) ** 2 / 2  # the determinants hold that term already

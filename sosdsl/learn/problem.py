@@ -141,6 +141,7 @@ class PathProblem:
         else:
             spans, pace = tracks.spans(seen.max(axis=1)), (self.rate_scales / self.spreads).max()
             blind = (spans > 3 * tracks.step) & (spans * pace > _BLIND_ANGLE) & (not tracks.stiff)
+            blind &= not tracks.slows_with_the_motion(blind, spans)
         return blind & (3 * np.count_nonzero(tracks.gaps * ~blind) > np.count_nonzero(tracks.gaps))
 
     def in_pieces(self) -> "PathProblem":

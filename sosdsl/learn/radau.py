@@ -35,7 +35,8 @@ class _Step:
         for _ in range(_NEWTON_STEPS):
             if not (moves := self._newton()).max() > _CONVERGED:
                 break
-        self.sound = (moves < _ROUNDING) & ~_outgrows(mesh.lengths[:, None, None, None] * self._jacobians)
+        self.outgrowth = _outgrowth(mesh.lengths[:, None, None, None] * self._jacobians)
+        self.sound = (moves < _ROUNDING) & ~self.outgrowth.any(axis=1)
         if not self.sound.all():
             self.stages = np.where(self.sound[:, None, None], self.stages, line)
             self._newton()
@@ -55,13 +56,14 @@ class _Step:
         return sizes
 
 
-def _outgrows(jacobians: Floats) -> np.ndarray:
-    """For each link, from h·J at its stages. Gershgorin's discs settle most without the eigenvalues."""
+def _outgrowth(jacobians: Floats) -> Floats:
+    """The e-folds past the method's reach, from h·J at each stage. Gershgorin's discs settle most links."""
     diagonals = np.diagonal(jacobians, axis1=2, axis2=3)
     discs = diagonals - abs(diagonals) + np.einsum("lsij->lsj", abs(jacobians))
-    found = discs.reshape(len(discs), -1).max(axis=1) > _MOST_GROWTH
-    found[found] = np.linalg.eigvals(jacobians[found]).real.max(axis=(1, 2)) > _MOST_GROWTH
-    return found
+    suspect = discs.reshape(len(discs), -1).max(axis=1) > _MOST_GROWTH
+    growth = np.zeros(jacobians.shape[:2])
+    growth[suspect] = np.linalg.eigvals(jacobians[suspect]).real.max(axis=2)
+    return np.maximum(growth - _MOST_GROWTH, 0)
 
 
 def advanced(field: Field, mesh: Mesh, starts: Floats, unknowns: Floats) -> Floats:
@@ -85,7 +87,7 @@ class RadauDefects:
             self._answers = np.linalg.inv(step.matrix)[:, -count:].reshape(links, count, _STAGES, count)
             self.values, self.by_start = path[1:] - step.stages[:, -1], -self._answers.sum(axis=2)
             self.values += (self.by_start @ (path - raised)[:-1, :, None])[:, :, 0]
-            self.sound = bool(step.sound.all())
+            self.sound, self.unseen_growth = bool(step.sound.all()), float(step.outgrowth.min(axis=1).sum())
         except np.linalg.LinAlgError:  # an overflow, which the misfit sees as an infinite cost
             self.values, self.by_start, self.sound = np.full((links, count), np.nan), self.by_end, False
 

@@ -58,10 +58,10 @@ def choices_made(layout: Layout, unknowns: Floats, trial: Trial) -> tuple[str, .
             f"The errors persist over about {repeats:.0f} rows, so the model is only approximate, "
             f"and the standard errors are about {np.sqrt(repeats):.1f} times too small."
         )
-    if isinstance(trial.misfit, PathMisfit) and trial.misfit.strays:
+    if drifts:
         notes.append(
-            "No exact solution follows a whole run, so the runs were fitted as if disturbed at random. "
-            "The misfit is that of the disturbed paths; a simulation will stray further."
+            "No exact solution was found to follow a whole run, so the runs were fitted as if disturbed at "
+            "random. The misfit is that of the disturbed paths; a simulation will stray further."
         )
     if isinstance(trial.misfit, PathMisfit) and not trial.misfit.starts.real.all():
         notes.append(

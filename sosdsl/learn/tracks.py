@@ -80,6 +80,12 @@ class Tracks:
             return False
         return not any(series.hides_motion(_CROSSINGS * self.quickest) for series in self.series)
 
+    def slows_with_the_motion(self, long: np.ndarray, spans: Floats) -> bool:
+        """Whether the `long` links are reached by degrees, as on a logarithmic scale, and hide nothing."""
+        if not long.any() or (spans > 3 * np.append(0, spans[:-1]))[long].any():
+            return False
+        return not any(series.hides_motion(0.99 * spans[long].min()) for series in self.series)
+
     def mesh(self) -> Mesh:
         rows = np.arange(len(self.times))
         return Mesh(self.gaps, self._shares(), self.inputs[:-1], rows, self.runs, self.stiff)

@@ -73,6 +73,7 @@ def test_a_stiff_link_damps_a_decay_and_distrusts_a_growth(rate, sound):
     defects = defects_of(field, one_link(1.0, True), np.array([[1.0], [0.0]]), np.zeros(0), -np.inf)
     assert defects.values == pytest.approx(0, abs=1e-8)
     assert defects.sound == sound
+    assert defects.unseen_growth == pytest.approx(max(float(rate), 0))
 
 
 @pytest.mark.parametrize("stiff", [False, True])

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from learn_data import run, terms
 
 import sosdsl
+from benchmarks.stiff import measure, random_network
 from sosdsl.learn.tracks import Tracks
 
 CHAIN = "param fast, slow\na' = -fast*a\nb' = fast*a - slow*b"
@@ -83,6 +84,25 @@ def test_a_transient_that_no_sample_catches_leaves_the_slow_rate_right():
     fit = sosdsl.parse("state a, b\nparam k, m >= 0\na' = k*(b^2 - a)\nb' = -m*a").fit(data)
     assert fit.params["m"] == pytest.approx(0.5, rel=0.01)
     assert fit.params["k"] > 50
+
+
+@pytest.mark.parametrize(
+    ("seed", "textbook"),
+    [
+        pytest.param(1013, True, id="a state within rounding of a blow-up below 0"),
+        pytest.param(1200, False, id="a growth that long steps would damp"),
+        pytest.param(1025, False, id="slow terms too far away for one jump"),
+    ],
+)
+def test_a_reaction_network_is_followed_within_its_noise(seed, textbook):
+    distance, _ = measure(random_network(seed), seed, textbook)
+    assert distance < 1
+
+
+def test_logarithmic_samples_of_a_faint_transient_are_one_run():
+    network = random_network(1114)
+    fit = sosdsl.parse(network.text(textbook=False)).fit(network.table(1114), time_limit=30)
+    assert fit.score(network.table(0)) > 0.8
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
