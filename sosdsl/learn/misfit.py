@@ -6,7 +6,7 @@ from typing import Protocol, Self, TypeVar
 from sosdsl.arrays import Floats
 from sosdsl.learn.field import Field
 from sosdsl.learn.losses import Loss
-from sosdsl.learn.noise import Noise
+from sosdsl.learn.noise import Noise, unequal_variances
 from sosdsl.solve.program import Affine
 
 
@@ -66,6 +66,10 @@ M = TypeVar("M", bound=Misfit)
 def about_the_fit(misfit: M) -> M:
     """With `noise relative` taken relative to the fitted values."""
     return misfit if misfit.noise.shape is None else misfit.with_noise(misfit.noise.about(misfit.residuals()))
+
+
+def relative_variances(misfit: Misfit) -> Floats:
+    return unequal_variances(standardised(misfit), misfit.noise.measured + misfit.residuals())
 
 
 def standardised(misfit: Misfit) -> Floats:

@@ -11,6 +11,7 @@ from sosdsl.language.model import Model
 _FLOOR = 1e-7
 _USUAL = 0.05
 _MOST_OFF = 10.0  # the factor by which a fitted value is believed over its measurement
+_PLAIN_TREND = 6.0  # χ² of two degrees of freedom passes this once in 20 times
 _MOST_CORRELATED_ROWS = 1 << 16
 # With few spare measurements a level leans on those of the other states, and these on the usual level:
 # the precisions of two normal priors on its logarithm.
@@ -71,6 +72,21 @@ def _magnitudes(values: Floats) -> Floats:
         return np.ones(len(values))
     crosses = np.nanmin(values) < 0 < np.nanmax(values)
     return np.maximum(sizes, 0.01 * sizes.max() if crosses else sizes[sizes > 0].min())
+
+
+def unequal_variances(residuals: Floats, fitted: Floats) -> Floats:
+    """Each residual's variance over its state's mean: 1, unless it plainly varies with the fitted value."""
+    variances = np.ones(residuals.shape)
+    for state, seen in enumerate(np.isfinite(residuals).T):
+        sizes, values = abs(residuals[seen, state]), abs(fitted[seen, state])
+        if len(sizes) < 8 or not values.any():
+            continue
+        # Glejser's test, on the shapes of counting noise and of relative noise.
+        design = (values[:, None] / values.max()) ** [0, 0.5, 1]
+        trend = design @ np.linalg.lstsq(design, sizes)[0]
+        if trend.var() * (len(sizes) - 3) > _PLAIN_TREND * (sizes - trend).var():
+            variances[seen, state] = trend**2 / np.mean(trend**2)
+    return variances
 
 
 def redundancy(residuals: Floats) -> float:

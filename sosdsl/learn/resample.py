@@ -18,7 +18,8 @@ from sosdsl.learn.descent import Descent, Local, Trial
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified
 from sosdsl.learn.losses import searching_loss
-from sosdsl.learn.misfit import Misfit, about_the_fit, standardised
+from sosdsl.learn.misfit import Misfit, about_the_fit, relative_variances, standardised
+from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
 from sosdsl.learn.problem import PathProblem, natural_sizes, pose
@@ -62,6 +63,7 @@ class Resampler:
         local = Local(space, replace(self._trial, misfit=smooth))
         self._spare = local.spare(local.posteriors(self._trial.prior, 0.0))[: field.states]
         self._residuals = standardised(misfit)
+        self._unequal = (relative_variances(misfit) != 1).any(axis=0)
 
     def _by_state(self, values: dict[str, float], others: Floats) -> Floats:
         states = self._result.layout.model.states
@@ -114,7 +116,9 @@ class Resampler:
         drawn = np.zeros_like(self._residuals)
         for state, (residuals, spare) in enumerate(zip(self._residuals.T, self._spare, strict=True)):
             seen = np.isfinite(residuals)
-            drawn[seen, state] = _redrawn(residuals[seen], 0.0 if drifts else spare, random)
+            drawn[seen, state] = _redrawn(
+                residuals[seen], 0.0 if drifts else spare, self._unequal[state], random
+            )
         shape = misfit.noise.shape
         change = np.nan_to_num(drawn + self._residuals) * misfit.levels * (1.0 if shape is None else shape)
         if isinstance(misfit, RateMisfit):
@@ -129,10 +133,12 @@ class Resampler:
         return replace(misfit, tracks=tracks, kicks=kicks).settled()
 
 
-def _redrawn(residuals: Floats, spare: float, random: np.random.Generator) -> Floats:
+def _redrawn(residuals: Floats, spare: float, unequal: bool, random: np.random.Generator) -> Floats:
     """Noise like that behind the residuals. Its size varies as a χ² does, which gives Student's intervals."""
     count = len(residuals)
     if spare < _FEW_SPARE:
         return random.normal(size=count)
-    drawn = residuals if count >= _MANY_ROWS else random.choice(residuals, count)
-    return drawn * random.choice([-1.0, 1.0], count) * np.sqrt(count / random.chisquare(spare))
+    drawn = residuals if count >= _MANY_ROWS or unequal else random.choice(residuals, count)
+    # Errors that persist move a fit as larger independent ones would.
+    variance = redundancy(residuals[:, None]) * count / random.chisquare(spare)
+    return drawn * random.choice([-1.0, 1.0], count) * np.sqrt(variance)

@@ -55,8 +55,8 @@ def choices_made(layout: Layout, unknowns: Floats, trial: Trial) -> tuple[str, .
         )
     elif model.params and not drifts and (repeats := redundancy(standardised(trial.misfit))) > 2:
         notes.append(
-            f"The errors persist over about {repeats:.0f} rows, so the model is only approximate, "
-            f"and the standard errors are about {np.sqrt(repeats):.1f} times too small."
+            f"The errors persist over about {repeats:.0f} rows, so the model is only approximate; "
+            "the standard errors allow for that."
         )
     if drifts:
         notes.append(

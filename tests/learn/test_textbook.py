@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from learn_data import run
+from scipy.optimize import curve_fit
+from scipy.signal import lfilter
 
 import sosdsl
 
@@ -160,6 +162,29 @@ def test_errors_that_persist_are_noted_for_a_textbook_model():
     data = run("x", lambda x: [x * (1 - x / 10)], [0.3], np.linspace(0, 10, 200), 0.01)
     assert not sosdsl.parse("state x\nparam r, K\nx' = r*x*(1 - x/K)").fit(data).notes
     assert "errors persist" in sosdsl.parse("state x\nparam r, K\nx' = r*(K - x)").fit(data).notes[0]
+
+
+def counted(clean, random):
+    return random.poisson(clean)
+
+
+def persistent(clean, random):
+    return clean + lfilter([5], [1, -0.7], random.normal(size=len(clean) + 20))[20:]
+
+
+@pytest.mark.parametrize("measure", [counted, persistent])
+def test_errors_and_refits_match_the_scatter_of_repeated_experiments(measure):
+    model, times = sosdsl.parse("state x\nparam k\nx' = -k*x"), np.linspace(0, 8, 150)
+    tables = [
+        {"t": times, "x": measure(500 * np.exp(-times), np.random.default_rng(seed))} for seed in range(400)
+    ]
+    rates = [
+        curve_fit(lambda t, x0, k: x0 * np.exp(-k * t), times, table["x"], [500, 1])[0][1] for table in tables
+    ]
+    fits = [model.fit(table) for table in tables[:10]]
+    assert np.mean([fit.stderr["k"] for fit in fits]) == pytest.approx(np.std(rates), rel=0.25)
+    spreads = [np.std([refit.params["k"] for refit in fit.bootstrap(12)], ddof=1) for fit in fits[:6]]
+    assert np.mean(spreads) == pytest.approx(np.std(rates), rel=0.35)
 
 
 @pytest.mark.parametrize("frequency", [1.3, 3.4, 7.1])
