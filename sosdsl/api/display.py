@@ -9,7 +9,7 @@ from sosdsl.api.field import FieldFit
 from sosdsl.api.fit import Fit
 from sosdsl.errors import Error
 from sosdsl.language.hints import counted
-from sosdsl.report import latex, page
+from sosdsl.report import latex, outline, page
 from sosdsl.report.bands import FEWEST_DRAWS, LEVEL
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ def content_of(fit: Fit, bootstrap: "Bootstrap | None" = None) -> page.Content:
 
 def latex_of(fit: Fit) -> str:
     if isinstance(fit, FieldFit):
-        return latex.equations_latex(fit.model, fit.equations, fit.functions)
+        return latex.equations_latex(
+            fit.model, fit.equations, fit.functions, outline.digits_needed(fit.result)
+        )
     return latex.matrices_latex(fit.model, fit.matrices)
 
 

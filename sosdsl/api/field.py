@@ -122,7 +122,9 @@ class FieldFit(Fit):
         from sosdsl.codegen.module import module_source
 
         self.require_proof()
-        return module_source(self.result.dynamics, describe_fit(self.result, Page(width=110, digits=None)))
+        return module_source(
+            self.result.dynamics, describe_fit(self.result, Page(width=110, every_digit=True))
+        )
 
     def summary(self) -> dict[str, Any]:
         return outline.summary(self.result)

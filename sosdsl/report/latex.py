@@ -7,14 +7,16 @@ import sympy as sp
 
 from sosdsl.arrays import Floats
 from sosdsl.language.model import Model
-from sosdsl.report.formula import Printer
+from sosdsl.report.formula import DIGITS, Printer
 from sosdsl.report.notation import LATEX
 
 _TERMS_IN_A_LINE = 4
 
 
-def equations_latex(model: Model, equations: Mapping[str, sp.Expr], functions: Mapping[str, sp.Expr]) -> str:
-    printer, lines = Printer(model, LATEX), []
+def equations_latex(
+    model: Model, equations: Mapping[str, sp.Expr], functions: Mapping[str, sp.Expr], digits: int = DIGITS
+) -> str:
+    printer, lines = Printer(model, LATEX, digits), []
     sides = [(printer.rate(name), rate) for name, rate in equations.items()]
     for left, right in sides + [(LATEX.name(name), value) for name, value in functions.items()]:
         terms = _terms(printer.text(right))

@@ -6,12 +6,14 @@ from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from sosdsl.certify.verdict import ClauseVerdict, Verdict, Verification, bound_text
 from sosdsl.data.runs import Data
 from sosdsl.fit.result import Result
 from sosdsl.language.hints import counted
 from sosdsl.language.model import Clause, Model
-from sosdsl.report.formula import Printer
+from sosdsl.report.formula import DIGITS, Printer
 
 _LONGEST_UNFOLDED = 4
 
@@ -78,6 +80,15 @@ def result_rows(result: Result) -> list[ClauseRow]:
 def _row(text: str, verdict: ClauseVerdict, doubted: bool) -> ClauseRow:
     words = f"within {bound_text(verdict.delta)}" if verdict.verdict == "within" else verdict.verdict
     return ClauseRow(text, verdict.verdict, words, verdict.detail, doubted)
+
+
+def digits_needed(result: Result) -> int:
+    """More than usual where the times span decades: fast terms then nearly cancel in the slow motion."""
+    times = [run.times for run in result.data.runs if run.times is not None and len(run.times) > 1]
+    if result.estimate.fitted_to != "trajectories" or not times:
+        return DIGITS
+    span = max(np.ptp(each) / np.quantile(np.diff(each), 0.1) for each in times)
+    return min(max(round(math.log10(span)) + 1, DIGITS), 15)
 
 
 def param_rows(result: Result) -> list[tuple[str, str, str, str]]:

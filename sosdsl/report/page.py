@@ -68,7 +68,7 @@ def model_content(model: Model) -> Content:
 def field_content(
     result: Result, intervals: Mapping[str, tuple[float, float]], notes: Sequence[str]
 ) -> Content:
-    printer = Printer(result.model, HTML)
+    printer = Printer(result.model, HTML, outline.digits_needed(result))
     return Content(
         result.model,
         outline.origin(result),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sosdsl.fit.result import Result
 from sosdsl.report import outline
-from sosdsl.report.formula import DIGITS, Printer
+from sosdsl.report.formula import Printer
 
 _INDENT = "  "
 _COLOURS = {
@@ -25,7 +25,7 @@ _MOST_STARTS = 4
 class Page:
     width: int = 100
     colour: bool = False
-    digits: int | None = DIGITS
+    every_digit: bool = False
 
     def paint(self, text: str, role: str) -> str:
         return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if self.colour and text else text
@@ -66,7 +66,8 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def describe_fit(result: Result, page: Page) -> str:
-    printer, discrete = Printer(result.model, digits=page.digits), result.model.discrete
+    digits = None if page.every_digit else outline.digits_needed(result)
+    printer, discrete = Printer(result.model, digits=digits), result.model.discrete
     margin = max(map(len, result.equations)) + 1
     equations = [
         line
@@ -104,7 +105,7 @@ def clause_lines(rows: Sequence[outline.ClauseRow], page: Page) -> list[str]:
 
 def _params(result: Result, page: Page) -> list[str]:
     rows = outline.param_rows(result)
-    if page.digits is None:
+    if page.every_digit:
         rows = [(name, repr(result.params[name]), error, flag) for name, _, error, flag in rows]
     return columns(
         [

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from learn_data import run, terms
@@ -77,6 +78,16 @@ def test_a_hidden_compartment_in_fast_exchange():
     )
     fit = sosdsl.parse(text).fit(run("a _", field, [10, 0], decades(2e-5, 40)))
     assert fit.params == pytest.approx({"k": 3e3, "m": 1e3, "n": 0.4}, rel=0.05)
+
+
+def test_printed_equations_keep_a_slow_rate_beside_a_fast_one():
+    def field(a, b):
+        return [-3e6 * a + 1e6 * b - 0.4 * a, 3e6 * a - 1e6 * b]
+
+    text = "state a, b\nparam k, m, n\na' = m*b - k*a - n*a\nb' = k*a - m*b"
+    fit = sosdsl.parse(text).fit(run("a b", field, [10, 0], decades(2e-8, 40)))
+    printed = [line.split(" = ")[1] for line in str(fit).splitlines() if "' = " in line]
+    assert terms(sp.sympify(" + ".join(printed))) == pytest.approx({"a": -0.4}, rel=0.03)
 
 
 def test_a_transient_that_no_sample_catches_leaves_the_slow_rate_right():
