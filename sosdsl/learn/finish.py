@@ -16,6 +16,7 @@ from sosdsl.sos.constraints import Constraints
 
 _HARMLESS = 0.05  # by how much the certified cost may differ from that under the sampled inequalities
 _STEPS = 8
+_HELD = 1e6  # a damping under which the data move nothing
 
 
 def positions_in(wide: Layout, narrow: Layout) -> Indices:
@@ -70,6 +71,12 @@ def certified(descent: Descent, trial: Trial, constraints: Constraints, kept: In
             )
             stepped = exact.run(proven if np.isfinite(excess) else replace(trial, evidence=np.inf))
             trial = stepped if np.isfinite(stepped.evidence) else trial
+    else:
+        # Paths through noise may be found only once. They stand, if the proof leaves the unknowns in place.
+        local = Local(space, trial)
+        held, held_proof = certify(trial, objective(local.objective(trial.prior, _HELD)))
+        if local.metric @ (held.position - trial.position) ** 2 < _HARMLESS**2:
+            return trial, held_proof
     return proven, proof
 
 

@@ -7,6 +7,7 @@ from scipy.optimize import least_squares
 
 import sosdsl
 
+PREY = "param a, b, c, d\nx' = x*(a - b*y)\ny' = y*(c*x - d)"
 TIMES = np.linspace(0, 15, 60)
 
 
@@ -25,8 +26,7 @@ def test_params_starts_and_errors_match_least_squares_on_simulations():
 
     best = least_squares(residuals, [1, 0.5, 0.4, 0.8, 1, 1], diff_step=1e-6)
     covariance = np.linalg.inv(best.jac.T @ best.jac) * 2 * best.cost / (40 - 6)
-    text = "state x, y\nparam a, b, c, d\nx' = x*(a - b*y)\ny' = y*(c*x - d)\nnoise equal"
-    fit = sosdsl.parse(text).fit(data)
+    fit = sosdsl.parse(f"state x, y\n{PREY}\nnoise equal").fit(data)
     assert [*fit.params.values(), *fit.initial[0].values()] == pytest.approx(best.x, rel=1e-3)
     assert [*fit.stderr.values()] == pytest.approx(np.sqrt(covariance.diagonal())[:4], rel=0.03)
 
@@ -138,6 +138,13 @@ def test_pure_noise_gives_no_dynamics_and_no_score():
     fit = sosdsl.parse("state x, y").fit(data)
     assert fit.score(data) < 0.05
     assert fit.noise == pytest.approx({"x": 1, "y": 1}, rel=0.2)
+
+
+@pytest.mark.parametrize(("rows", "seed", "equations"), [(30, 8, ""), (10, 5, PREY), (10, 12, PREY)])
+def test_noise_whose_paths_are_found_only_once_still_gets_its_score(rows, seed, equations):
+    noise = np.random.default_rng(seed).normal(size=(2, rows))
+    data = {"t": np.arange(rows), "x": noise[0], "y": noise[1]}
+    assert sosdsl.parse(f"state x, y\n{equations}").fit(data).score(data) < 0.3
 
 
 def test_a_randomly_disturbed_run_keeps_its_damping():
