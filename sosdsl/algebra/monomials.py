@@ -24,7 +24,8 @@ def monomials(variables: int, highest: int, lowest: int = 0) -> tuple[Monomial, 
 def vandermonde(points: Floats, exponents: Iterable[Monomial]) -> Floats:
     """The value of each monomial (columns) at each point (rows)."""
     count, variables = points.shape
-    powers = np.array(listed := list(exponents), dtype=np.intp).reshape(len(listed), variables)
+    listed = exponents if isinstance(exponents, np.ndarray) else list(exponents)
+    powers = np.asarray(listed, dtype=np.intp).reshape(len(listed), variables)
     if not powers.any():
         return np.ones((count, len(powers)))
     table = np.empty((powers.max() + 1, variables, count))

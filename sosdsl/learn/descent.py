@@ -10,6 +10,7 @@ from sosdsl.deadline import Deadline
 from sosdsl.learn.losses import Loss
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.prior import Posterior, Prior, posterior, with_prior
+from sosdsl.learn.selection import Family, select
 from sosdsl.learn.space import Space
 from sosdsl.learn.squares import among, constrained, stacked
 from sosdsl.solve.components import linked
@@ -122,6 +123,10 @@ class Descent:
     tunes_noise: bool = True
     reselect: Callable[[Local, Prior], Prior] | None = None
     minimise: Callable[[list[Affine]], Floats] | None = None
+
+    def chosen(self, local: Local, prior: Prior, family: Family, degree: int) -> Prior:
+        """The likeliest prior of a family, for the linearised problem."""
+        return select(self.space, local.parts, local.centre, prior, family, degree, self.deadline)
 
     def run(self, trial: Trial) -> Trial:
         change = np.inf if self.tunes_noise else 0.0

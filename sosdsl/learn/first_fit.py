@@ -11,7 +11,7 @@ from sosdsl.learn.horizon import widened
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
-from sosdsl.learn.selection import first_prior, select
+from sosdsl.learn.selection import first_prior
 
 _FIRST_DEGREE, _FIRST_TERMS = 3, 300
 _AGREEING = 3  # starts that must reach the best fit before the rest are passed over
@@ -54,7 +54,7 @@ def _from_start(descent: Descent, misfit: Misfit, degree: int) -> Trial:
     space = descent.space
 
     def reselect(local: Local, prior: Prior) -> Prior:
-        return select(space, local.parts, local.centre, prior, "full", degree)
+        return descent.chosen(local, prior, "full", degree)
 
     position = space.position(misfit.unknowns)
     trial = Trial(misfit.at(space.unknowns(position)), position, first_prior(space, degree))

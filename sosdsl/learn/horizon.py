@@ -11,7 +11,7 @@ import numpy as np
 from sosdsl.learn.descent import Descent, Local, Trial
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
-from sosdsl.learn.selection import first_prior, select
+from sosdsl.learn.selection import first_prior
 
 _GROWTH = 4.0
 _STEPS = 6
@@ -55,7 +55,7 @@ def _reselected(descent: Descent, trial: Trial, degree: int) -> Trial:
     local = Local(space, trial, space.degrees <= degree)
     fitted = {trial.prior.terms: trial} if trial.prior.costs.any() else {}
     for others in (trial.prior, first_prior(space, degree)):
-        prior = select(space, local.parts, local.centre, others, "either", degree)
+        prior = descent.chosen(local, others, "either", degree)
         if prior.terms not in fitted:
             fitted[prior.terms] = descent.run(replace(trial, prior=prior, evidence=np.inf))
     best = min(fitted.values(), key=lambda trial: trial.evidence)
@@ -70,7 +70,7 @@ def _by_way_of_all(descent: Descent, trial: Trial, rivals: list[Prior], degree: 
     own, offered = trial.prior.variances, np.max([rival.variances for rival in rivals], axis=0)
     wide = descent.run(replace(trial, prior=replace(trial.prior, variances=np.where(own > 0, own, offered))))
     local = Local(descent.space, wide, descent.space.degrees <= degree)
-    prior = select(descent.space, local.parts, local.centre, wide.prior, "either", degree)
+    prior = descent.chosen(local, wide.prior, "either", degree)
     if prior.terms == trial.prior.terms:
         return trial
     return descent.run(replace(wide, prior=prior, evidence=np.inf))

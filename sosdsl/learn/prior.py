@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sosdsl.arrays import Floats
+from sosdsl.deadline import Deadline
 from sosdsl.learn.squares import inverse
 
 # The variance of an unknown that is not shrunk. It is centred on the present value, so it biases nothing.
@@ -73,11 +74,12 @@ class Tuned:
 _LARGEST_MOVE = 4.0  # in the logarithm of a variance
 
 
-def tune(problem: Floats, usual: Floats, features: Floats) -> Tuned:
+def tune(problem: Floats, usual: Floats, features: Floats, deadline: Deadline) -> Tuned:
     """The likeliest variances exp(usual + features·θ) for standard normal θ, by Fisher scoring."""
     shrunk = usual < np.log(UNSHRUNK) - 1e-9
 
     def at(theta: Floats) -> Tuned:
+        deadline.check()
         variances = np.where(shrunk, np.exp((usual + features @ theta).clip(-60, 18)), UNSHRUNK)
         return Tuned(variances, posterior(problem, variances), float(theta @ theta))
 

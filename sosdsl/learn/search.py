@@ -16,7 +16,7 @@ from sosdsl.learn.noise import redundancy
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import UNSHRUNK, Prior
 from sosdsl.learn.problem import PathProblem
-from sosdsl.learn.selection import Family, select
+from sosdsl.learn.selection import Family
 from sosdsl.learn.space import Space
 
 _ROUNDS, _REWEIGHINGS = 4, 3
@@ -82,7 +82,7 @@ class Search:
     def _proposed(self, trial: Trial, family: Family, top: int) -> Prior:
         self.progress("choosing terms")
         local = Local(self.space, trial, self.space.degrees <= top)
-        return select(self.space, local.parts, local.centre, trial.prior, family, top)
+        return self.descent.chosen(local, trial.prior, family, top)
 
     def _refitted(self, trial: Trial, prior: Prior) -> Trial:
         start = replace(trial, prior=prior, evidence=np.inf)

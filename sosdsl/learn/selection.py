@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from sosdsl.arrays import Floats, Indices
+from sosdsl.deadline import Deadline
 from sosdsl.learn.prior import UNSHRUNK, Prior, Tuned, tune, with_prior
 from sosdsl.learn.space import Group, Space
 from sosdsl.learn.squares import among, constrained, stacked, triangle
@@ -46,7 +47,13 @@ def first_prior(space: Space, degree: int) -> Prior:
 
 
 def select(
-    space: Space, parts: tuple[Affine, ...], centre: Floats, prior: Prior, family: Family, degree: int
+    space: Space,
+    parts: tuple[Affine, ...],
+    centre: Floats,
+    prior: Prior,
+    family: Family,
+    degree: int,
+    deadline: Deadline,
 ) -> Prior:
     """`parts` are the residuals as functions of u − centre. `degree` is the most for `degree auto`."""
     variances, costs = prior.variances.copy(), prior.costs.copy()
@@ -65,7 +72,7 @@ def select(
             own = among(columns, group.directions)
             others = np.flatnonzero(~own & (variances[columns] > 0))
             joint = with_prior(problem[:, [*others, *np.flatnonzero(own), -1]], variances[columns[others]])
-            chooser = _Chooser(space, group, allowed, joint[len(others) :, len(others) :], centre)
+            chooser = _Chooser(space, group, allowed, joint[len(others) :, len(others) :], centre, deadline)
             before = variances > 0
             if choice := chooser.choose(family):
                 variances[group.directions] = 0
@@ -79,10 +86,16 @@ class _Chooser:
     """The choices for one group. `problem` has a column for each direction on offer."""
 
     def __init__(
-        self, space: Space, group: Group, allowed: np.ndarray, problem: Floats, centre: Floats
+        self,
+        space: Space,
+        group: Group,
+        allowed: np.ndarray,
+        problem: Floats,
+        centre: Floats,
+        deadline: Deadline,
     ) -> None:
         self.offered = np.flatnonzero(allowed[group.directions])
-        self._group, self._problem, self._centre = group, problem, centre
+        self._group, self._problem, self._centre, self._deadline = group, problem, centre, deadline
         self._orders = space.orders[group.directions[self.offered]]
         self._own, self._breadth = space.own[group.directions[self.offered]], space.breadth
         self._params, self._terms = np.flatnonzero(self._orders < 0), np.flatnonzero(self._orders >= 0)
@@ -140,7 +153,9 @@ class _Chooser:
         """Keeps the choice if it is the best so far. Returns its cost without regard to the inequalities."""
         terms = self._orders[kept] >= 0
         problem = triangle(self._problem[:, np.append(kept, -1)])
-        tuned = tune(problem, np.where(terms, usual, np.log(UNSHRUNK)), features * terms[:, None])
+        tuned = tune(
+            problem, np.where(terms, usual, np.log(UNSHRUNK)), features * terms[:, None], self._deadline
+        )
         cost = tuned.evidence + price
         if cost < self._least:
             limit = self._group.limit(self.offered[kept], self._centre)

@@ -95,7 +95,9 @@ def build_space(
     params, orders = len(field.layout.params), term_orders(field)
     # Params, then high terms, stay free: with an equilibrium at 1 the terms are x − 1 and x² − 1.
     priority = np.lexsort((-orders, np.arange(len(sizes)) >= params))
-    basis, free = _echelon(constraints.basis / sizes[:, None], priority)
+    basis = constraints.basis / sizes[:, None]
+    deadline.check()
+    basis, free = _echelon(basis, priority)
     basis *= sizes[:, None]
     deadline.check()
     origin = constraints.origin - basis @ (constraints.origin[free] / sizes[free])

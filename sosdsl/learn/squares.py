@@ -29,7 +29,7 @@ def _upper(rows: int, columns: int) -> np.ndarray:
 
 def among(indices: Indices, ordered: Indices) -> np.ndarray:
     """Like np.isin for sorted `ordered`, without its overhead."""
-    return np.append(ordered, -1)[np.searchsorted(ordered, indices)] == indices
+    return np.concatenate([ordered, [-1]])[ordered.searchsorted(indices)] == indices
 
 
 def inverse(upper: Floats) -> Floats:
