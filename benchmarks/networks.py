@@ -83,7 +83,7 @@ class Region:
         if degree % 2:
             return list(self.faces) if lean else [one, *self.faces, *pairs]
         if lean and self.is_box:
-            return [one, *map(product, self.faces[::2], self.faces[1::2])]
+            return [one, *map(product, self.faces[::2], self.faces[1::2], strict=True)]
         return [one, *pairs]
 
 

@@ -1,14 +1,11 @@
 """Exact sparse Gaussian elimination, one row at a time."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Generic, TypeVar
 
 from flint import fmpq
 
-Key = TypeVar("Key", bound=Hashable)
 
-
-def add_multiple(target: dict[Key, fmpq], weight: fmpq, row: Mapping[Key, fmpq]) -> None:
+def add_multiple[Key: Hashable](target: dict[Key, fmpq], weight: fmpq, row: Mapping[Key, fmpq]) -> None:
     for key, value in row.items():
         total = target[key] + weight * value if key in target else weight * value
         if total:
@@ -17,14 +14,14 @@ def add_multiple(target: dict[Key, fmpq], weight: fmpq, row: Mapping[Key, fmpq])
             target.pop(key, None)
 
 
-class Echelon(Generic[Key]):
+class Echelon[Key: Hashable]:
     """Rows read as equations Σ value·key = 0. `solved` gives each pivot key in terms of the other keys."""
 
     def __init__(self) -> None:
         self.solved: dict[Key, dict[Key, fmpq]] = {}
         self._users: dict[Key, set[Key]] = {}
 
-    def __copy__(self) -> "Echelon[Key]":
+    def __copy__(self) -> Echelon[Key]:
         twin: Echelon[Key] = Echelon()
         twin.solved = {key: dict(row) for key, row in self.solved.items()}
         twin._users = {key: set(users) for key, users in self._users.items()}

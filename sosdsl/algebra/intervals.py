@@ -1,13 +1,11 @@
 """Exact interval arithmetic on SymPy expressions: sin(θ) on [0, π] is in [0, 1], with no rounding."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import sympy as sp
 from flint import fmpq
 
-End = TypeVar("End", float, fmpq)
-Interval = tuple[sp.Expr, sp.Expr]
+type Interval = tuple[sp.Expr, sp.Expr]
 EVERYTHING: Interval = (-sp.oo, sp.oo)
 
 
@@ -55,7 +53,7 @@ def moderated(interval: Interval) -> Interval:
     return below(interval[0]), -below(-interval[1])
 
 
-def cut_off(low: End | None, high: End | None, first: End, last: End) -> tuple[End, End]:
+def cut_off[End: (float, fmpq)](low: End | None, high: End | None, first: End, last: End) -> tuple[End, End]:
     """A finite range: a missing end is that of [first, last], but half its width from the other end."""
     half = (last - first) / 2
     if low is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sosdsl.arrays import Floats
 
-Monomial = tuple[int, ...]
+type Monomial = tuple[int, ...]
 
 
 @lru_cache(maxsize=256)

@@ -23,12 +23,12 @@ from sosdsl.errors import Error
 from sosdsl.language.unknown import Unknown
 
 # A linear form in the unknowns: index in c -> coefficient, with the constant term under ONE.
-Form = dict[int, fmpq]
+type Form = dict[int, fmpq]
 ONE = -1
 # A polynomial whose coefficients are such forms.
-FormPoly = dict[Monomial, Form]
+type FormPoly = dict[Monomial, Form]
 
-Terms = dict[Monomial, fmpq]
+type Terms = dict[Monomial, fmpq]
 
 _ZERO = fmpq(0)
 MOST_TERMS = 2_000_000

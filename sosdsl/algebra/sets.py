@@ -11,7 +11,7 @@ from sosdsl.algebra.numbers import outward
 from sosdsl.algebra.quadrics import ellipsoid, is_ellipsoid, linear_parts
 from sosdsl.language.model import Region
 
-Box = dict[sp.Symbol, Interval]
+type Box = dict[sp.Symbol, Interval]
 _TIGHTENING_ROUNDS = 3
 _MOST_FACTORED = 40  # operations in an equality
 

@@ -8,7 +8,7 @@ from flint import fmpq, fmpq_mpoly
 
 from sosdsl.algebra.ring import terms_of
 
-Box = Sequence[tuple[fmpq, fmpq]]
+type Box = Sequence[tuple[fmpq, fmpq]]
 
 
 def quick_lower_bound(poly: fmpq_mpoly, box: Box) -> fmpq:

@@ -25,4 +25,4 @@ class Squares:
 
 
 # A sum of terms that are each nonnegative on a condition's set. An equality needs none.
-Certificate = tuple[Squares, ...]
+type Certificate = tuple[Squares, ...]

@@ -71,7 +71,7 @@ class _Products:
 
     def __init__(self, left: Sequence[Monomial], right: Sequence[Monomial]) -> None:
         places: dict[Monomial, list[int]] = {}
-        for place, product in enumerate(tuple(map(add, a, b)) for a in left for b in right):
+        for place, product in enumerate(tuple(map(add, a, b, strict=True)) for a in left for b in right):
             places.setdefault(product, []).append(place)
         self.monomials = list(places)
         self._order = np.array([place for equal in places.values() for place in equal])

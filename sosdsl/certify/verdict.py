@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 from typing import Literal
 
-Verdict = Literal["exact", "within", "unproven"]
+type Verdict = Literal["exact", "within", "unproven"]
 
 
 def bound_text(delta: float) -> str:

@@ -8,7 +8,7 @@ import sympy as sp
 from sosdsl.errors import Span
 from sosdsl.language.model import Region
 
-Sign = Literal["zero", "nonnegative"]
+type Sign = Literal["zero", "nonnegative"]
 
 
 @dataclass(frozen=True)

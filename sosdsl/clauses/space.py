@@ -14,7 +14,7 @@ from sosdsl.algebra.numbers import to_flint, to_sympy
 from sosdsl.algebra.ring import context, terms_of
 from sosdsl.arrays import Floats
 
-Range = tuple[fmpq | None, fmpq | None]  # None is infinite
+type Range = tuple[fmpq | None, fmpq | None]  # None is infinite
 _MOST_INTERSECTIONS = 100  # Bézout's bound, the product of the degrees
 
 
@@ -36,7 +36,7 @@ class Space:
     box: tuple[Range, ...]  # encloses the set, in every variable
     nonnegative: tuple[fmpq_mpoly, ...]  # certificates name their multipliers by place in this
     zero: tuple[fmpq_mpoly, ...]
-    coarse: "Space | None" = None  # the space that this one adds close bounds on its atoms to
+    coarse: Space | None = None  # the space that this one adds close bounds on its atoms to
     _products: dict[tuple[int, ...], fmpq_mpoly] = field(default_factory=dict, repr=False)
 
     @property

@@ -61,9 +61,9 @@ def _import_block(imports: set[str]) -> str:
     for line in sorted(imports):
         head, _, name = line.rpartition("import ") if line.startswith("from ") else (line, "", "")
         names.setdefault(head, []).append(name)
-    groups: list[list[str]] = [[], [], []]
+    groups: list[list[str]] = [[], []]
     for head in sorted(names, key=lambda head: head.startswith("from ")):
         package = head.split()[1].partition(".")[0]
-        group = 0 if package == "__future__" else 1 if package in sys.stdlib_module_names else 2
+        group = 0 if package in sys.stdlib_module_names else 1
         groups[group].append(f"{head}import {', '.join(names[head])}" if head.startswith("from ") else head)
     return "\n\n".join("\n".join(group) for group in groups if group)

@@ -30,7 +30,7 @@ class _Form(NamedTuple):
     key: str
     numbers: tuple[float, ...]
     expression: sp.Expr
-    parts: tuple["_Form", ...] = ()
+    parts: tuple[_Form, ...] = ()
 
 
 class _Group(NamedTuple):

@@ -12,7 +12,7 @@ import sympy as sp
 
 from sosdsl.errors import Error
 
-Monomial = tuple[tuple[int, int], ...]  # (node, power), in order of node
+type Monomial = tuple[tuple[int, int], ...]  # (node, power), in order of node
 
 
 class Node(NamedTuple):
@@ -106,7 +106,7 @@ def multiply(*monomials: Monomial) -> Monomial:
 def as_float(number: Any) -> float:
     try:
         value = number.p / number.q if isinstance(number, sp.Rational) else float(number)
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         value = math.nan
     if not math.isfinite(value):
         raise Error(

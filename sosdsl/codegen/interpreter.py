@@ -25,7 +25,7 @@ class _Record:
     def __setattr__(self, name: str, number: Any) -> None:
         self.__dict__[name] = np.float64(number) if type(number) is float else number
 
-    def __getitem__(self, lane: None) -> "_Record":
+    def __getitem__(self, lane: None) -> _Record:
         return self
 
 

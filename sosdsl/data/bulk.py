@@ -52,7 +52,7 @@ def _frame(body: str, keys: list[str | None], separator: str, mark: str) -> Any:
             skipinitialspace=True,
             low_memory=False,
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return frame if frame.shape == (body.count("\n") + 1, len(keys)) else None
 

@@ -21,6 +21,6 @@ def count_outside(model: Model, states: Floats, inputs: Floats) -> int:
     with np.errstate(all="ignore"):
         for side in model.domain.nonnegative + model.domain.zero:
             terms = [evaluate(term, values, len(states)) for term in sp.Add.make_args(side)]
-            total, slack = sum(terms), _ROUNDING * sum(map(np.abs, terms))
-            outside |= (np.abs(total) if side in model.domain.zero else -total) > slack
+            total, rounding = sum(terms), _ROUNDING * sum(map(np.abs, terms))
+            outside |= (np.abs(total) if side in model.domain.zero else -total) > rounding
     return int(outside.sum())

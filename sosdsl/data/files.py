@@ -120,7 +120,7 @@ def _pages(path: Path, name: str) -> dict[str, list[Row]]:
                 typed.reset_dimensions()
                 rows = pages[page.title] = []
                 for line, (cells, entries) in enumerate(zip(page.rows, typed.values, strict=True), start=1):
-                    values = list(map(_saved_value, cells, entries))
+                    values = list(map(_saved_value, cells, entries, strict=True))
                     count += 1 + len(values)
                     require(count, WORKBOOK_CELLS, f"{name} has too many cells")
                     if values or rows:

@@ -6,8 +6,8 @@ from sosdsl.data.columns import RUN, TIME, Roles, listed
 from sosdsl.data.numbers import is_missing
 from sosdsl.errors import Error
 
-Row = tuple[int, list[str]]  # its number in the file, and its cells
-Score = tuple[bool, int, bool, float]
+type Row = tuple[int, list[str]]  # its number in the file, and its cells
+type Score = tuple[bool, int, bool, float]
 
 _COMMENT = re.compile(r"\s*(#|%|//)+\s*")
 _NUMERIC = re.compile(r"\s*[-+−]?[.,]?\d")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sosdsl.errors import Error
 
-Cells = list[str] | NDArray[Any]  # text, or an array of numbers or dates
+type Cells = list[str] | NDArray[Any]  # text, or an array of numbers or dates
 
 
 class Stored(str):

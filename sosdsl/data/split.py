@@ -32,7 +32,7 @@ class _Rows:
     inputs: Floats
     rates: Floats | None
 
-    def take(self, rows: Indices) -> "_Rows":
+    def take(self, rows: Indices) -> _Rows:
         return replace(self, **{name: each[rows] for name, each in vars(self).items() if each is not None})
 
     @property
@@ -65,7 +65,7 @@ def split_runs(model: Model, samples: Samples) -> tuple[list[Run], list[str]]:
     edges = [*np.flatnonzero(rows.starts).tolist(), len(rows.origin)]
     names = samples.labels or [samples.sheet.name]
     parts = [_cut(each, edges) for each in (rows.times, rows.states, rows.inputs, rows.rates)]
-    return list(map(Run, [names[k] for k in rows.runs[edges[:-1]].tolist()], *parts)), notes
+    return list(map(Run, [names[k] for k in rows.runs[edges[:-1]].tolist()], *parts, strict=True)), notes
 
 
 def _cut(array: Floats | None, edges: list[int]) -> list[Any]:

@@ -71,7 +71,7 @@ class Result:
         return Dynamics(
             model.state_symbols,
             tuple(signal.symbol for signal in model.inputs),
-            tuple(map(self._expressions.for_floats, model.states, model.equations)),
+            tuple(map(self._expressions.for_floats, model.states, model.equations, strict=True)),
             model.discrete,
             tuple(scaling.scales[: len(model.states)].tolist()),
         )

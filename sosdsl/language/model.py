@@ -44,11 +44,11 @@ class Region:
     nonnegative: tuple[sp.Expr, ...] = ()
     zero: tuple[sp.Expr, ...] = ()
 
-    def __and__(self, other: "Region") -> "Region":
+    def __and__(self, other: Region) -> Region:
         return Region(self.nonnegative + other.nonnegative, self.zero + other.zero)
 
 
-Point = tuple[sp.Expr, ...]
+type Point = tuple[sp.Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Lipschitz:
     constant: sp.Expr
 
 
-Statement = (
+type Statement = (
     Relation
     | Equilibrium
     | Symmetry

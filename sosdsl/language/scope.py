@@ -17,7 +17,7 @@ from sosdsl.language.names import Entry, Names
 from sosdsl.language.syntax import Node, Source
 from sosdsl.language.unknown import Unknown, derivative
 
-Indices = dict[str, sp.Expr]  # the values of the loop indices around a node
+type Indices = dict[str, sp.Expr]  # the values of the loop indices around a node
 
 CALLS = (*FUNCTIONS, "poly", "diff", "sum", "mod")
 SIGNS = {"==": "=", "≤": "<=", "⩽": "<=", "≥": ">=", "⩾": ">=", "≠": "!="}

@@ -14,7 +14,7 @@ from sosdsl.language.scope import Scope, word
 from sosdsl.language.syntax import Node
 from sosdsl.language.unknown import Unknown
 
-Lines = dict[str, list[Line]]  # by the grammar's name for the statement
+type Lines = dict[str, list[Line]]  # by the grammar's name for the statement
 
 LOSSES = ("l2", "l1", "linf", "huber")
 _SWITCHED_KEYS = ("modes", "tau", "eps", "gap", "bound", "norm", "centre")

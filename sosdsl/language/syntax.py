@@ -15,7 +15,7 @@ from sosdsl.language import hints, limits
 
 GRAMMAR = Path(__file__).with_name("dyn.lark")
 
-Node = Tree[Any]
+type Node = Tree[Any]
 
 _OPENING = {"LPAR", "LSQB", "LBRACE"}
 _CLOSING = {"RPAR", "RSQB", "RBRACE"}

@@ -14,7 +14,7 @@ class Unknown(sp.Expr):
     is_number = False
 
     @classmethod
-    def of(cls, index: int, variables: tuple[sp.Symbol, ...]) -> "Unknown":
+    def of(cls, index: int, variables: tuple[sp.Symbol, ...]) -> Unknown:
         return cls(sp.Integer(index), sp.Tuple(*[sp.S.Zero] * len(variables)), *variables)
 
     @property

@@ -1,7 +1,6 @@
 """The degrees that `degree auto` looks at. Each holds all lower ones, among which the evidence chooses."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from sosdsl.algebra.layout import Layout
 from sosdsl.algebra.scaling import Scaling
@@ -11,8 +10,6 @@ from sosdsl.language.model import Model
 
 _FEW_UNKNOWNS, _MOST_UNKNOWNS = 180, 1500
 _USUAL_DEGREE, _HIGHEST_DEGREE = 5, 9
-
-Found = TypeVar("Found")
 
 
 def degrees_to_try(model: Model, scaling: Scaling) -> list[int]:
@@ -35,13 +32,15 @@ def degrees_to_try(model: Model, scaling: Scaling) -> list[int]:
     return degrees
 
 
-def first_feasible(degrees: Iterator[int], attempt: Callable[[int], Found], deadline: Deadline) -> Found:
+def first_feasible[Found](
+    degrees: Iterator[int], attempt: Callable[[int], Found], deadline: Deadline
+) -> Found:
     """The first attempt that succeeds. Only the failure of the highest degree is the model's."""
     degree = next(degrees)
     while True:
         try:
             return attempt(degree)
-        except (Infeasible, Undecided):
+        except Infeasible, Undecided:
             deadline.check()
             if not (degree := next(degrees, 0)):
                 raise

@@ -172,7 +172,7 @@ class Descent:
             else:
                 position = found
             gain = trial.cost - local.squares(position).sum() - trial.prior.cost_at(position)
-            natural = abs(gain) / max(local.metric @ (position - trial.position) ** 2, 1e-300)
+            natural = abs(gain) / max(float(local.metric @ (position - trial.position) ** 2), 1e-300)
             unknowns = self.space.unknowns(position)
             if trial.misfit.field.nears_pole(trial.misfit.unknowns, unknowns):
                 damping = max(5 * damping, natural / 3)

@@ -198,7 +198,7 @@ class _Learner:
                 constraints = Constraints(layout, sizes[kept], self.solver, self.deadline, zeros=zeros)
                 start = replace(trial, prior=replace(trial.prior, variances=variances))
                 proven, proof = certified(descent, start, constraints, kept)
-            except (Infeasible, Undecided):
+            except Infeasible, Undecided:
                 self.deadline.check()
                 if number == len(attempts):
                     raise

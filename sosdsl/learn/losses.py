@@ -1,7 +1,6 @@
 """Every loss as a sequence of weighted sums of squares."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -9,7 +8,7 @@ from numpy.polynomial import Polynomial
 
 from sosdsl.arrays import Floats
 
-Loss: TypeAlias = str | sp.Expr
+type Loss = str | sp.Expr
 
 _HUBER = 1.345  # noise levels; 95% as efficient as least squares on normal noise
 _HUBER_VARIANCE = 0.7102  # of a standard normal clipped at that threshold

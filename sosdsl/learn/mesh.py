@@ -20,7 +20,7 @@ class Mesh:
     runs: Indices  # the run of each node
     stiff: bool = False
 
-    def split(self, pieces: Indices) -> tuple["Mesh", Indices, Floats]:
+    def split(self, pieces: Indices) -> tuple[Mesh, Indices, Floats]:
         """With links cut in equal pieces; and for each new link, the old one and how far along it starts."""
         links = np.repeat(np.arange(len(pieces)), pieces)
         nodes = np.append(0, np.cumsum(pieces))
@@ -35,7 +35,7 @@ class Mesh:
         )
         return finer, links, (np.arange(len(links)) - nodes[links]) / pieces[links]
 
-    def suited_to(self, jacobians: Floats) -> "Mesh":
+    def suited_to(self, jacobians: Floats) -> Mesh:
         """Stiff if the field, with these Jacobians at the links, dies away many times over within one."""
         decay = -np.einsum("k,kii->k", self.lengths, jacobians)
         return replace(self, stiff=True) if decay.max() > _MOST_DECAY else self

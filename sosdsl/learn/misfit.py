@@ -1,7 +1,7 @@
 """What the optimiser needs to know of the data, whether they are rates or trajectories."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from sosdsl.arrays import Floats
 from sosdsl.learn.field import Field
@@ -60,10 +60,7 @@ class Misfit(Protocol):
     def with_noise(self, noise: Noise) -> Self: ...
 
 
-M = TypeVar("M", bound=Misfit)
-
-
-def about_the_fit(misfit: M) -> M:
+def about_the_fit[M: Misfit](misfit: M) -> M:
     """With `noise relative` taken relative to the fitted values."""
     return misfit if misfit.noise.shape is None else misfit.with_noise(misfit.noise.about(misfit.residuals()))
 

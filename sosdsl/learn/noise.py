@@ -29,7 +29,7 @@ class Noise:
     measured: Floats
 
     @classmethod
-    def of(cls, model: Model, measured: Floats, sizes: Floats) -> "Noise":
+    def of(cls, model: Model, measured: Floats, sizes: Floats) -> Noise:
         noise = model.learning.noise
         given = noise if isinstance(noise, dict) else {}
         levels = np.array([given.get(state, np.nan) for state in model.state_symbols], dtype=float)
@@ -54,7 +54,7 @@ class Noise:
         estimated = sizes * np.exp((trust * seen + _LIKE_OTHERS * pull) / (trust + _LIKE_OTHERS))
         return np.where(np.isnan(self.given), estimated, self.given)
 
-    def about(self, residuals: Floats) -> "Noise":
+    def about(self, residuals: Floats) -> Noise:
         """Relative to the fitted values. Relative to the measured ones, low readings would count for more."""
         own = np.column_stack([*map(_magnitudes, self.measured.T)])
         fitted = np.where(np.isnan(residuals), own, abs(self.measured + residuals))

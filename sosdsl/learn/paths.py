@@ -105,7 +105,7 @@ class PathMisfit:
     def cost(self) -> float:
         return np.inf if self.solved is None else self.solved.cost + self._expansion_row(self.solved) ** 2
 
-    def disturbed(self) -> "PathMisfit":
+    def disturbed(self) -> PathMisfit:
         """For drift that is real, with Onsager and Machlup's term ∫ div f dt added to the cost.
 
         Without it a midpoint rule sees no damping in a system that noise keeps moving.
@@ -128,13 +128,13 @@ class PathMisfit:
         starts = np.where(self.absent, 0.0, self.path[self.mesh.rows[self.tracks.firsts]])
         return self.starts.exact(starts, self.unknowns, 0.01 * self.precision)[self.starts.real]
 
-    def at(self, unknowns: Floats) -> "PathMisfit":
+    def at(self, unknowns: Floats) -> PathMisfit:
         return replace(self, unknowns=unknowns).settled()
 
-    def moved_to(self, field: Field, unknowns: Floats) -> "PathMisfit":
+    def moved_to(self, field: Field, unknowns: Floats) -> PathMisfit:
         return replace(self, field=field).at(unknowns)
 
-    def settled(self) -> "PathMisfit":
+    def settled(self) -> PathMisfit:
         """With the best paths, by Newton's method from the present ones."""
         path, enough = self.path, 0.01 * np.sqrt(self.precision * self.spreads)
         share, previous, unmeasured = 1.0, np.inf, ~self.seen.any(axis=0)
@@ -252,7 +252,7 @@ class PathMisfit:
             solved.chain.log_determinant + 2 * (scales - stretch - np.log(slivers[slivers > 0]).sum())
         )
 
-    def retuned(self, squares: Floats, spare: Floats) -> tuple["PathMisfit", float]:
+    def retuned(self, squares: Floats, spare: Floats) -> tuple[PathMisfit, float]:
         count = self.field.states
         inflation = 1.0 if self.weights is None else self.weights.inflation
         levels = self.noise.levels(squares[:count] * self.levels**2 / inflation, spare[:count])
@@ -275,7 +275,7 @@ class PathMisfit:
         tuned = tuned.refined(0.1)
         return (tuned, change + (tuned.mesh is not self.mesh)) if tuned.solved else (self, 0.0)
 
-    def refined(self, tolerance: float) -> "PathMisfit":
+    def refined(self, tolerance: float) -> PathMisfit:
         """Settled, with links split wherever their error passes this fraction of the noise and the drift."""
         if self.tracks.discrete or self.solved is None:
             return self.settled()
@@ -301,10 +301,10 @@ class PathMisfit:
                 return finer
         return self.settled()
 
-    def with_noise(self, noise: Noise) -> "PathMisfit":
+    def with_noise(self, noise: Noise) -> PathMisfit:
         return replace(self, noise=noise).settled()
 
-    def reweighed(self, loss: Loss) -> "PathMisfit":
+    def reweighed(self, loss: Loss) -> PathMisfit:
         if loss == "l2" and self.weights is None:
             return self
         units = self.noise.units(self.levels) / self.levels

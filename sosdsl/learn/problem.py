@@ -144,7 +144,7 @@ class PathProblem:
             blind &= not tracks.slows_with_the_motion(blind, spans)
         return blind & (3 * np.count_nonzero(tracks.gaps * ~blind) > np.count_nonzero(tracks.gaps))
 
-    def in_pieces(self) -> "PathProblem":
+    def in_pieces(self) -> PathProblem:
         """With each run cut at its blind links."""
         if not self.blind.any():
             return self
@@ -164,7 +164,7 @@ class PathProblem:
         return absent if not absent.all() else ~absent
 
 
-Problem = RateProblem | PathProblem
+type Problem = RateProblem | PathProblem
 
 
 def pose(model: Model, data: Data) -> Problem:

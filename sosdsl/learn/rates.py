@@ -31,7 +31,7 @@ class RateMisfit:
     weights: Weights | None = None
     parts: tuple[Affine, ...] = ()  # over c, for each state; weighed, but not yet divided by the level
 
-    def compressed(self) -> "RateMisfit":
+    def compressed(self) -> RateMisfit:
         """Equations with the same monomials and the same rows share one factorisation."""
         alike: dict[object, list[int]] = {}
         plain = self.weights is None and self.noise.shape is None and not len(self.field.nonlinear)
@@ -97,11 +97,11 @@ class RateMisfit:
         chunks = np.array_split(self.points, 1 + len(self.points) // _CHUNK)
         return np.vstack([self.field.rates(chunk, self.unknowns) for chunk in chunks]) - self.measured
 
-    def at(self, unknowns: Floats) -> "RateMisfit":
+    def at(self, unknowns: Floats) -> RateMisfit:
         moved = replace(self, unknowns=unknowns)
         return moved.compressed() if len(self.field.nonlinear) else moved
 
-    def moved_to(self, field: Field, unknowns: Floats) -> "RateMisfit":
+    def moved_to(self, field: Field, unknowns: Floats) -> RateMisfit:
         return replace(self, field=field, unknowns=unknowns).compressed()
 
     def linearised(self, directions: Floats) -> Linearised:
@@ -115,15 +115,15 @@ class RateMisfit:
             tuple(parts), self.counts.astype(float), float(2 * self.counts @ np.log(self.levels))
         )
 
-    def retuned(self, squares: Floats, spare: Floats) -> tuple["RateMisfit", float]:
+    def retuned(self, squares: Floats, spare: Floats) -> tuple[RateMisfit, float]:
         inflation = 1.0 if self.weights is None else self.weights.inflation
         levels = self.noise.levels(squares * self.levels**2 / inflation, spare)
         return replace(self, levels=levels), float(abs(np.log(levels / self.levels)).max())
 
-    def with_noise(self, noise: Noise) -> "RateMisfit":
+    def with_noise(self, noise: Noise) -> RateMisfit:
         return replace(self, noise=noise).compressed()
 
-    def reweighed(self, loss: Loss) -> "RateMisfit":
+    def reweighed(self, loss: Loss) -> RateMisfit:
         if loss == "l2" and self.weights is None:
             return self
         units = self.noise.units(self.levels) / self.levels

@@ -17,7 +17,7 @@ from sosdsl.learn.subsets import best_subsets
 from sosdsl.solve.components import linked
 from sosdsl.solve.program import Affine
 
-Family = Literal["full", "smooth", "sparse", "either"]
+type Family = Literal["full", "smooth", "sparse", "either"]
 
 # Priors on the logarithm of a term's variance. At 0 the term is as large as the rate.
 _SCALE_SPREAD = 3.0

@@ -72,7 +72,7 @@ class Space:
     def variances(self, spreads: Floats) -> Floats:
         return np.minimum((spreads[self.free] / self.units) ** 2, UNSHRUNK)
 
-    def shifted(self, position: Floats) -> "Space":
+    def shifted(self, position: Floats) -> Space:
         """With its origin, which is where the prior is centred, at `position`."""
         groups = []
         for group in self.groups:

@@ -25,7 +25,7 @@ class Tracks:
     resumed: np.ndarray | bool = False  # for each run, whether it is only a later piece of a real one
 
     @classmethod
-    def of(cls, runs: tuple[Run, ...], discrete: bool) -> "Tracks":
+    def of(cls, runs: tuple[Run, ...], discrete: bool) -> Tracks:
         owners = np.repeat(np.arange(len(runs)), [len(run.states) for run in runs])
         if not discrete and (untimed := next((run for run in runs if run.times is None), None)):
             raise Error(f"run {untimed.name} has no time column, which a fit to trajectories needs")
@@ -122,7 +122,7 @@ class Tracks:
         after = np.minimum.accumulate(np.where(known, rows, rows[-1])[::-1])[::-1][1:]
         return (self.times[after] - self.times[before]) * (self.runs[before] == self.runs[after])
 
-    def regrouped(self, rows: Indices, begins: np.ndarray) -> "Tracks":
+    def regrouped(self, rows: Indices, begins: np.ndarray) -> Tracks:
         """These rows, with a new run at each that `begins` one."""
         real = self.firsts[~np.broadcast_to(self.resumed, self.firsts.shape)]
         runs, resumed = np.cumsum(begins) - 1, ~np.isin(rows[begins], real)

@@ -110,7 +110,7 @@ def fragment(content: Content) -> str:
     return _templates().get_template("fragment.html").render(vars(content))
 
 
-def page(content: Content, galleries: Sequence["Gallery"]) -> str:
+def page(content: Content, galleries: Sequence[Gallery]) -> str:
     from sosdsl.report.panels import as_svg
 
     def address(svg: bytes) -> str:

@@ -43,7 +43,7 @@ _STYLE: Any = {
     "svg.hashsalt": "sosdsl",
 }
 
-Canvas = Figure | SubFigure
+type Canvas = Figure | SubFigure
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Section:
     solved: dict[sp.Symbol, sp.Expr]
 
     @classmethod
-    def of(cls, result: Result) -> "Section":
+    def of(cls, result: Result) -> Section:
         """Along the first states that the domain leaves free, with the rest at the data's median.
 
         It shows no state if their range is too wide to draw.

@@ -62,7 +62,7 @@ def joined(*sections: str) -> str:
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)) for row in rows]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)) for row in rows]
 
 
 def describe_fit(result: Result, page: Page) -> str:

@@ -34,7 +34,7 @@ class Batch:
     unwhiten: Floats  # (parts, groups, width, width): from u to z; zero along what nothing determines
     row_scales: Floats  # what each row was divided by
 
-    def only(self, index: int) -> "Batch":
+    def only(self, index: int) -> Batch:
         arrays = (getattr(self, item.name)[index : index + 1] for item in fields(self)[2:])
         return Batch(self.layout, self.owners, *arrays)
 

@@ -175,7 +175,7 @@ class _Path:
             if not 1 < excess < previous / 3:
                 break
             previous = excess
-            step = Step(*map(np.add, step, newton.solve(primal, dual)))
+            step = Step(*map(np.add, step, newton.solve(primal, dual), strict=True))
         if not (self.careful or excess < 10):
             raise np.linalg.LinAlgError("Cholesky has run out of digits")
         return step

@@ -8,7 +8,7 @@ from typing import Literal
 
 from sosdsl.arrays import Floats, Indices
 
-Status = Literal["optimal", "infeasible", "stalled"]
+type Status = Literal["optimal", "infeasible", "stalled"]
 
 
 @dataclass(frozen=True)

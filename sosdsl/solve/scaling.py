@@ -93,7 +93,7 @@ class Scaling:
             least = np.minimum(least, bounds.min(axis=-1))
         return -least
 
-    def moved(self, primal_step: Floats, dual_step: Floats) -> "Scaling":
+    def moved(self, primal_step: Floats, dual_step: Floats) -> Scaling:
         """With Λ + primal_step = LLᵀ and Lᵀ(Λ + dual_step)L = UΛ₊²Uᵀ, the new R is RLU/√Λ₊."""
         primal, dual = self.centre + primal_step, self.centre + dual_step
         root, centre = np.empty(primal.shape), np.zeros(primal.shape)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from sosdsl.solve.workers import cores
 
 # An identity's number of points, and (how many, size) for each of its groups of Gram blocks.
-IdentitySize = tuple[int, Sequence[tuple[int, int]]]
+type IdentitySize = tuple[int, Sequence[tuple[int, int]]]
 
 
 def memory_needed(unknowns: int, identities: Iterable[IdentitySize], rows: int = 0, parts: int = 1) -> int:

@@ -69,7 +69,7 @@ def _solve(name: str, batch: Batch, tolerance: float) -> Outcome:
         raise Error(
             f"the solver '{name}' cannot solve this kind of problem; use the default solver"
         ) from failure
-    except (ArithmeticError, ValueError):  # how CVXOPT reports a numerical breakdown
+    except ArithmeticError, ValueError:  # how CVXOPT reports a numerical breakdown
         return Outcome("stalled", *nothing)
     if answer.problemStatus == "infeasible":
         return Outcome("infeasible", *nothing)
@@ -95,10 +95,10 @@ def _project(batch: Batch, unknowns: Floats, x: Floats) -> tuple[Floats, Floats,
         rows = batch.times(u) + batch.offset
         gram = GramMap(scaling)
         residual = rows - gram.apply(scaling.centre)
-        size = abs(residual).max() / max(1, abs(rows).max())
-        if not size < best[2] / 2:
+        missed = float(abs(residual).max() / max(1, abs(rows).max()))
+        if not missed < best[2] / 2:
             break
-        best = u[0], scaling.factors[0], size
+        best = u[0], scaling.factors[0], missed
         try:
             newton = Newton(batch, gram, flat + 1, careful=True)
             step = newton.solve(residual, flat)

@@ -6,13 +6,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from sosdsl.deadline import Deadline
-
-Job = TypeVar("Job")
 
 
 def cores() -> int:
@@ -28,7 +25,7 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _blas().limit(limits=1)
 
 
-def run_all(
+def run_all[Job](
     work: Callable[[Job, Callable[[], None]], None], jobs: Sequence[Job], threads: int, deadline: Deadline
 ) -> None:
     """`work` gets a job and a function to call often, which raises once the job should stop."""

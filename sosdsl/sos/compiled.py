@@ -27,7 +27,7 @@ class Share:
 class Candidate:
     """The solver's answer: z, and for each identity the factors of its Gram blocks."""
 
-    compiled: "Compiled"
+    compiled: Compiled
     status: Status
     z: Floats
     factors: tuple[tuple[Floats, ...], ...]

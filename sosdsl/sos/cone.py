@@ -14,7 +14,7 @@ from sosdsl.clauses.space import Space
 from sosdsl.sos.bases import ideal_members, space_monomials
 
 # A Gram entry: its group, its block in the group, and its row and column.
-Entry = tuple[int, int, int, int]
+type Entry = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)

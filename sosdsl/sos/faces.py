@@ -26,7 +26,7 @@ _LARGEST_DENOMINATOR = 200
 _ROUNDING_ERROR = 2e-4
 _MOST_ROUNDS = 10
 
-Shrink = Callable[[tuple[fmpq_mpoly, ...], Floats, Floats], list[fmpq_mpoly]]
+type Shrink = Callable[[tuple[fmpq_mpoly, ...], Floats, Floats], list[fmpq_mpoly]]
 
 
 def reduce_faces(

@@ -54,7 +54,7 @@ class Ladder:
         self._presolver.degrees(self.subspace, 0)
 
     @cached_property
-    def tighter(self) -> "Ladder | None":
+    def tighter(self) -> Ladder | None:
         """With close bounds on the lifted functions, which take a far higher degree."""
         tight = {
             index: found for index, c in self.inequalities.items() if c.is_lifted and (found := tightened(c))
@@ -95,13 +95,13 @@ class Ladder:
     def keep(self, compiled: Compiled) -> None:
         self._rungs[compiled.presolved.raised] = compiled
 
-    def above(self, objective: Objective, rung: int, work: float) -> Iterator["Optimum"]:
+    def above(self, objective: Objective, rung: int, work: float) -> Iterator[Optimum]:
         """The optimum on each higher rung that has one, and is within this much work."""
         for higher in self.rungs_above(rung, work):
             if candidate := self.solve(objective, higher):
                 yield Optimum(self, candidate)
 
-    def tightening(self, objective: Objective, work: float) -> Iterator["Optimum"]:
+    def tightening(self, objective: Objective, work: float) -> Iterator[Optimum]:
         """The same, on all rungs of the tighter ladder."""
         if self.tighter:
             yield from self.tighter.above(objective, -1, work)

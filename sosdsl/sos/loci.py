@@ -20,7 +20,7 @@ from sosdsl.arrays import Floats
 from sosdsl.clauses.space import Space
 
 # A value for each variable; None leaves the variable free.
-Pattern = tuple[fmpq | None, ...]
+type Pattern = tuple[fmpq | None, ...]
 
 _MOST_PATTERNS = 700
 # Where in its range a free variable is tried: one of these suits a box, a ball, or a simplex.

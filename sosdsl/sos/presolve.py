@@ -30,7 +30,7 @@ from sosdsl.sos.subspace import Subspace
 _WORTH_SPLITTING = 60
 
 # Bases found numerically to be all that a block can use, by condition, divisors and multiplier.
-Faces = Mapping[tuple[int, tuple[int, ...], tuple[int, ...]], tuple[fmpq_mpoly, ...]]
+type Faces = Mapping[tuple[int, tuple[int, ...], tuple[int, ...]], tuple[fmpq_mpoly, ...]]
 
 
 @dataclass(frozen=True, eq=False)

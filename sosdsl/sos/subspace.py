@@ -32,7 +32,7 @@ class Subspace:
     def rank(self) -> int:
         return len(self._echelon.solved)
 
-    def restricted(self, forms: Iterable[Form], approximate: bool = False) -> "Subspace | None":
+    def restricted(self, forms: Iterable[Form], approximate: bool = False) -> Subspace | None:
         """The part where each form is zero; None if there is none."""
         listed = [form for form in forms if form]
         if not listed:

@@ -23,7 +23,7 @@ class EllipsoidCentres:
         if key not in self._known:
             try:
                 self._known[key] = self._centre(steps)
-            except (picos.SolutionFailure, ArithmeticError, ValueError):
+            except picos.SolutionFailure, ArithmeticError, ValueError:
                 self._known[key] = None
         return self._known[key]
 

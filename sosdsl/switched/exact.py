@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sosdsl.arrays import Floats, Indices
 from sosdsl.switched.problem import Norm, Problem, Tolerance
 
-Integers = NDArray[np.object_]
+type Integers = NDArray[np.object_]
 
 _DUAL: dict[Norm, Norm] = {"linf": "l1", "l1": "linf", "l2": "l2"}
 _LEAVES_AT_ONCE = 2048

@@ -9,7 +9,7 @@ import numpy as np
 
 from sosdsl.arrays import Floats, Indices
 
-Norm = Literal["linf", "l1", "l2"]
+type Norm = Literal["linf", "l1", "l2"]
 
 _CACHE_SIZED = 1 << 15  # residuals are formed in pieces of this many numbers
 
@@ -55,7 +55,7 @@ class Problem:
         allowed = float(self.tolerance.eps) * self.sizes + float(self.tolerance.tau)
         return np.maximum(allowed, 1e-150)
 
-    def take(self, steps: Indices) -> "Problem":
+    def take(self, steps: Indices) -> Problem:
         return Problem(self.x.take(steps, axis=1), self.y.take(steps, axis=1), self.tolerance)
 
     def pieces(self, modes: int) -> list[slice]:

@@ -17,7 +17,7 @@ from sosdsl.switched.runtime import SwitchedSystem, Switching
 from sosdsl.switched.steps import column_names, statement, tolerance_of
 from sosdsl.switched.system import Errors, build_system
 
-Body = Mapping[str, Any]
+type Body = Mapping[str, Any]
 
 _NUMBERS_PER_LINE = 1000  # of an array whose rows mean little to a reader
 

@@ -15,7 +15,7 @@ from sosdsl.switched.exact import Refutation
 from sosdsl.switched.problem import Problem
 from sosdsl.switched.projection import Pool, Sets
 
-Centre = Callable[[Problem], Floats | None]  # a matrix inside the set that some steps leave for one mode
+type Centre = Callable[[Problem], Floats | None]  # a matrix inside the set that some steps leave for one mode
 
 MOST_MULTIPLIERS = 2_000_000  # a longer refutation takes too long to check and too much room to save
 

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import numpy as np
@@ -53,3 +54,10 @@ def test_the_model_and_its_tables_are_never_overwritten(tmp_path, law, name, met
     with pytest.raises(sosdsl.Error, match="would be overwritten"):
         getattr(fit, method)(tmp_path / name)
     assert (tmp_path / name).read_bytes() == before
+
+
+def test_the_signatures_of_methods_can_be_inspected():
+    model = sosdsl.parse(TEXT)
+    fit = model.fit(DATA)
+    for method in (model.fit, fit.bootstrap, fit.report):
+        assert "time_limit" in inspect.signature(method).parameters

@@ -50,7 +50,7 @@ def _tune_cache(compiled: Any) -> None:
         try:
             rtsys.initialize(compiled.targetctx)
             return load_alone(*arguments)
-        except (AttributeError, TypeError):
+        except AttributeError, TypeError:
             return load(*arguments)
 
     def save_if_possible(*arguments: Any) -> None:

@@ -90,7 +90,7 @@ class Record:
     def __setattr__(self, name: str, number: Number) -> None:
         self._arrays[name].store(*self._span, number)
 
-    def __getitem__(self, lane: Number) -> "Record":
+    def __getitem__(self, lane: Number) -> Record:
         return Record(self._arrays, lane, 1)
 
 

@@ -38,7 +38,7 @@ class Method:
             self.sizes[i] = size
 
     @classmethod
-    def suited_to(cls, rtol: float) -> tuple[str, Callable[..., "Method"]]:
+    def suited_to(cls, rtol: float) -> tuple[str, Callable[..., Method]]:
         """The name and the maker of the variant for this tolerance."""
         return cls.__name__, cls
 

@@ -25,7 +25,7 @@ from sosdsl.codegen.runtime.points import jacobians_at, rates_at
 from sosdsl.codegen.runtime.stops import INTERRUPTED, STIFF, Stop, warn_of
 from sosdsl.codegen.runtime.system import System
 
-Kernel = Callable[[tuple[np.ndarray, ...]], int]
+type Kernel = Callable[[tuple[np.ndarray, ...]], int]
 _LARGEST_CHUNK = 4096  # starts
 _LEAST_FOR_A_THREAD = 200_000  # starts × (operations + outputs)
 _LEAST_FOR_LANES = 16  # points: two of the widest registers

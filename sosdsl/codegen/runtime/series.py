@@ -12,20 +12,20 @@ class Series:
 
     __array_ufunc__ = None  # makes NumPy's numbers leave mixed arithmetic to this class
 
-    def __init__(self, tape: "Tape", first: Number, rule: Callable[[int], Number] | None = None) -> None:
+    def __init__(self, tape: Tape, first: Number, rule: Callable[[int], Number] | None = None) -> None:
         self.tape = tape
         self.terms = [first]
         self.derived: dict[str, Series] = {}
         if rule:
             tape.rules.append((self, rule))
 
-    def __add__(self, other: Number) -> "Series":
+    def __add__(self, other: Number) -> Series:
         a = self.terms
         if isinstance(other, Series):
             return self._termwise(lambda k: a[k] + other.terms[k])
         return Series(self.tape, a[0] + other, lambda k: a[k])
 
-    def __mul__(self, other: Number) -> "Series":
+    def __mul__(self, other: Number) -> Series:
         a = self.terms
         if other is self:
             return self._termwise(lambda k: _square(a, k))
@@ -36,31 +36,31 @@ class Series:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __neg__(self) -> "Series":
+    def __neg__(self) -> Series:
         return self._termwise(lambda k: -self.terms[k])
 
-    def __sub__(self, other: Number) -> "Series":
+    def __sub__(self, other: Number) -> Series:
         return self + -other
 
-    def __rsub__(self, other: Number) -> "Series":
+    def __rsub__(self, other: Number) -> Series:
         return -self + other
 
-    def __truediv__(self, other: Number) -> "Series":
+    def __truediv__(self, other: Number) -> Series:
         if isinstance(other, Series):
             return other._into(lambda k: self.terms[k])
         return self._termwise(lambda k: self.terms[k] / other)
 
-    def __rtruediv__(self, other: Number) -> "Series":
+    def __rtruediv__(self, other: Number) -> Series:
         return self._into(lambda k: 0.0 if k else other)
 
-    def __abs__(self) -> "Series":
+    def __abs__(self) -> Series:
         m, a = self.tape.m, self.terms
         return self._termwise(lambda k: m.where(a[0] < 0.0, -a[k], a[k]))
 
-    def _termwise(self, rule: Callable[[int], Number]) -> "Series":
+    def _termwise(self, rule: Callable[[int], Number]) -> Series:
         return Series(self.tape, rule(0), rule)
 
-    def _into(self, numerator: Callable[[int], Number]) -> "Series":
+    def _into(self, numerator: Callable[[int], Number]) -> Series:
         """The quotient q, from q·b = a."""
         b, inverse = self.terms, 1.0 / self.terms[0]
 
@@ -82,7 +82,7 @@ def _square(a: list[Number], k: int) -> Number:
 
 
 def _constants_pass(function: Callable[..., Series]) -> Callable[..., Number]:
-    def on_either(tape: "Tape", x: Number, *settings: float) -> Number:
+    def on_either(tape: Tape, x: Number, *settings: float) -> Number:
         if isinstance(x, Series):
             return function(tape, x, *settings)
         return getattr(tape.m, function.__name__)(x, *settings)

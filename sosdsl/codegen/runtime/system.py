@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-Machine = Any
-Number = Any  # a float, an integer or a truth value: a constant, or one for each lane
-Memory = Any  # an array, a vector or a record
+type Machine = Any
+type Number = Any  # a float, an integer or a truth value: a constant, or one for each lane
+type Memory = Any  # an array, a vector or a record
 
 
 class Roots:
