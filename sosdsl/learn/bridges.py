@@ -11,7 +11,7 @@ from sosdsl.learn.mesh import Mesh
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.problem import PathProblem
 from sosdsl.learn.radau import advanced
-from sosdsl.learn.smoothing import loose_paths
+from sosdsl.learn.smoothing import loose_paths, through_the_decades
 
 _MOST_NODES = 2000  # in all the gaps
 _FARTHEST = 3.0  # ranges of the data, past which a simulation is held back
@@ -28,7 +28,8 @@ def recovered(
     problem: PathProblem, field: Field, unknowns: Floats, levels: Floats, guide: Floats | None, drift: Floats
 ) -> PathMisfit:
     """The paths of a finished fit, which has this drift."""
-    loose = replace(loose_paths(problem.in_pieces(), field, unknowns, guide), levels=levels).settled()
+    loose = through_the_decades(loose_paths(problem.in_pieces(), field, unknowns, guide))
+    loose = replace(loose, levels=levels).settled()
     if not problem.blind.any() or not loose.solved or drift.any():
         return tightened(loose, drift)
     pieces = tightened(loose, loose.precision / 2)
@@ -48,13 +49,17 @@ def bridged(pieces: PathMisfit, whole: PathProblem) -> PathMisfit:
     path = np.full((len(mesh.runs), rows.shape[1]), np.nan)
     path[mesh.rows] = np.where(alone[:, None], tracks.states, rows)
     _simulate_unknown(path, mesh, pieces, whole)
-    return replace(
-        loose,
-        mesh=replace(mesh, stiff=pieces.mesh.stiff),
-        path=path,
-        levels=pieces.levels,
-        drift=pieces.precision / 2,
-    ).settled()
+    return (
+        replace(
+            loose,
+            mesh=replace(mesh, stiff=pieces.mesh.stiff),
+            path=path,
+            levels=pieces.levels,
+            drift=pieces.precision / 2,
+        )
+        .gauged()
+        .settled()
+    )
 
 
 def _simulate_unknown(path: Floats, mesh: Mesh, known: PathMisfit, problem: PathProblem) -> None:

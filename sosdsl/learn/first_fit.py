@@ -75,7 +75,7 @@ def _from_start(descent: Descent, misfit: Misfit, degree: int) -> Trial:
 
 def _with_unmeasured(descent: Descent, trial: Trial, paths: PathMisfit) -> Trial:
     """Left to the evidence, the drift would stand in for the unmeasured states."""
-    factors = np.maximum(1, 0.1 * paths.spreads / paths.precision)
+    factors = np.maximum(1, 0.1 * paths.extents / paths.precision)
     levels = paths.levels * (factors[paths.seen.any(axis=0)].min() if paths.noise.shared else factors)
     trial = replace(trial, misfit=replace(paths, levels=levels, tunes_drift=False).settled())
     held = replace(descent, steps=8, tunes_noise=False)

@@ -13,7 +13,7 @@ from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.problem import PathProblem, Problem, RateProblem
 from sosdsl.learn.rates import rate_misfit
-from sosdsl.learn.smoothing import loose_paths
+from sosdsl.learn.smoothing import loose_paths, through_the_decades
 from sosdsl.learn.space import term_orders
 
 _ROWS = 300  # of the regression that ranks the guesses
@@ -33,7 +33,7 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
     found: list[Misfit] = []
     guides = _guides(problem) if problem.unmeasured.any() else [None]
     for guide in guides:
-        misfit = loose_paths(problem, field, zero, guide)
+        misfit = through_the_decades(loose_paths(problem, field, zero, guide))
         ranking = _Ranking(problem, field, *_slopes(misfit), deadline, misfit)
         misfit = shortsighted(misfit) if problem.tracks.stiff else misfit
         for guess in ranking.best(_KEPT if guide is None else 1):
@@ -51,20 +51,23 @@ def first_misfits(problem: Problem, field: Field, deadline: Deadline) -> list[Mi
 def _slopes(misfit: PathMisfit) -> tuple[Floats, Floats]:
     """Points, and crude rates at them, from differences over the time in which the data move."""
     mesh, path = misfit.mesh, misfit.path
+    apart = np.repeat(misfit.tracks.apart, np.diff(mesh.rows))
     lag = (
         1
-        if misfit.tracks.discrete
+        if misfit.tracks.discrete or misfit.extents.prod() < misfit.spreads.prod()
         else int(np.clip((misfit.precision / misfit.drift).max(), 1, 1 + len(path) / 20))
     )
     first = np.flatnonzero(mesh.runs[lag:] == mesh.runs[:-lag])
     times, sums = np.append(0, np.cumsum(mesh.lengths)), np.cumsum(path, axis=0)
-    first = first[times[first + lag] - times[first] > 0.99 * mesh.lengths[misfit.tracks.apart].min()]
+    first = first[times[first + lag] - times[first] > 0.99 * mesh.lengths[apart].min()]
     if not len(first):
-        lag, first = 1, np.flatnonzero(misfit.tracks.apart)
+        lag, first = 1, np.flatnonzero(apart)
     if misfit.tracks.discrete:
         states, rates = path[first], path[first + 1]
     else:
         states = (sums[first + lag] - sums[first] + (path[first] - path[first + lag]) / 2) / lag
+        if lag == 1:  # running sums lose small values
+            states = (path[first] + path[first + 1]) / 2
         rates = (path[first + lag] - path[first]) / (times[first + lag] - times[first])[:, None]
     return np.hstack([states, mesh.inputs[first + lag // 2]]), rates
 
@@ -85,6 +88,12 @@ class _Ranking:
         rows = np.linspace(0, len(points) - 1, min(len(points), _ROWS)).astype(np.intp)
         self._field, self._points, self._rates, self._deadline = field, points[rows], rates[rows], deadline
         self._scales, params = problem.rate_scales, problem.model.params
+        self._units = np.broadcast_to(self._scales, self._rates.shape)  # of the regression's residuals
+        if paths is not None and paths.tracks.relative:
+            sizes = abs(self._points[:, : field.states])
+            self._units = self._units * np.where(
+                paths.floors == 0, np.maximum(sizes / paths.spreads, 1e-100), 1
+            )
         self._low, self._high = (
             np.array([float(getattr(p, end)) for p in params]) for end in ("low", "high")
         )
@@ -152,8 +161,8 @@ class _Ranking:
         unknowns = np.zeros(field.layout.count)
         unknowns[field.nonlinear] = values
         with np.errstate(all="ignore"):
-            target = ((self._rates - field.rates(self._points, unknowns)) / self._scales)[seen]
-            design = (field.design(self._points, unknowns, self._directions) / self._scales[:, None])[seen]
+            target = ((self._rates - field.rates(self._points, unknowns)) / self._units)[seen]
+            design = (field.design(self._points, unknowns, self._directions) / self._units[:, :, None])[seen]
             gram = design.T @ design
             if not np.isfinite(gram).all() or not np.isfinite(target @ target):
                 return np.inf, unknowns
@@ -189,6 +198,7 @@ def _guides(problem: PathProblem) -> list[Floats | None]:
     behind = measured[np.maximum(rows - reach, tracks.firsts[tracks.runs])]
     shapes = np.stack([ahead, -sums, ahead - behind, -behind, sums, behind - ahead])
     shapes = (shapes - shapes.min(axis=1, keepdims=True)) / (np.ptp(shapes, axis=1, keepdims=True) + 1e-300)
+    least = 1e-6 if tracks.relative else 0.05
     random, several = np.random.default_rng(0), problem.unmeasured.sum() > 1
     guides: list[Floats | None] = []
     for attempt in range(_GUIDES * (3 if several else 1)):
@@ -199,5 +209,5 @@ def _guides(problem: PathProblem) -> list[Floats | None]:
             )
         chosen = shapes[kinds, :, random.integers(measured.shape[1], size=count)].T
         height = 0.7 if attempt % _GUIDES < len(shapes) else 0.1
-        guides.append(low + (high - low) * (0.05 + height * chosen))
+        guides.append(low + (high - low) * (least + height * chosen))
     return guides

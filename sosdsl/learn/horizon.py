@@ -12,6 +12,7 @@ from sosdsl.learn.descent import Descent, Local, Trial
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
 from sosdsl.learn.selection import first_prior
+from sosdsl.learn.smoothing import through_the_decades
 
 _GROWTH = 4.0
 _STEPS = 6
@@ -26,13 +27,15 @@ def _within(misfit: PathMisfit, horizon: float) -> PathMisfit:
     """With links cut short at `horizon`. Over the rest of one, the state rises about as the data do."""
     mesh, path = misfit.tracks.mesh(), misfit.path[misfit.mesh.rows]
     shares = (1 - horizon / np.maximum(mesh.lengths, horizon))[:, None]
-    rises = np.diff(path, axis=0)
+    rises, short = np.diff(path, axis=0), replace(mesh, lengths=np.minimum(mesh.lengths, horizon))
+    whole = replace(misfit, mesh=short, path=path, skipped=0.0, leeway=0.0).gauged()
     # Noise must not pass for a rise, or a field that leaves it alone would seem to explain it.
-    skipped = shares * rises * (1 - np.exp(-((rises / (4 * misfit.precision)) ** 2)))
-    leeway = np.hypot(skipped, shares * misfit.precision) / 2
-    short = replace(mesh, lengths=np.minimum(mesh.lengths, horizon))
-    whole = replace(misfit, mesh=short, path=path, skipped=0.0, leeway=0.0)
-    return (replace(whole, skipped=skipped, leeway=leeway) if shares.any() else whole).settled()
+    noise = whole.gauge * whole.precision
+    skipped = shares * rises * (1 - np.exp(-((rises / (4 * noise)) ** 2)))
+    leeway = np.hypot(skipped, shares * noise) / 2
+    return (
+        replace(whole, skipped=skipped, leeway=leeway) if shares.any() else through_the_decades(whole)
+    ).settled()
 
 
 def widened(descent: Descent, trial: Trial, degree: int) -> Trial:

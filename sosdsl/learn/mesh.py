@@ -19,6 +19,7 @@ class Mesh:
     rows: Indices  # the node of each row of the data
     runs: Indices  # the run of each node
     stiff: bool = False
+    gauge: Floats | None = None  # (links, states): under relative noise, each state's size over its usual one
 
     def split(self, pieces: Indices) -> tuple[Mesh, Indices, Floats]:
         """With links cut in equal pieces; and for each new link, the old one and how far along it starts."""
@@ -32,6 +33,7 @@ class Mesh:
             nodes[self.rows],
             runs,
             self.stiff,
+            None if self.gauge is None else self.gauge[links],
         )
         return finer, links, (np.arange(len(links)) - nodes[links]) / pieces[links]
 

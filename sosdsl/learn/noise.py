@@ -1,6 +1,7 @@
 """How noisy each state is, as the `noise` line says or as the residuals show."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -39,6 +40,13 @@ class Noise:
             )
         return cls(sizes, levels, noise == "equal", None, measured)
 
+    @cached_property
+    def usual(self) -> Floats:
+        """The geometric mean of each state's `shape`."""
+        if self.shape is None:
+            return np.ones(len(self.sizes))
+        return np.exp(np.ma.masked_array(np.log(self.shape), np.isnan(self.measured)).mean(axis=0).filled(0))
+
     def levels(self, squares: Floats, spare: Floats) -> Floats:
         """From each state's sum of squared residuals, and its measurements less those spent on the fit."""
         spare, sizes = np.maximum(spare, 0.0), self.sizes
@@ -57,7 +65,7 @@ class Noise:
     def about(self, residuals: Floats) -> Noise:
         """Relative to the fitted values. Relative to the measured ones, low readings would count for more."""
         own = np.column_stack([*map(_magnitudes, self.measured.T)])
-        fitted = np.where(np.isnan(residuals), own, abs(self.measured + residuals))
+        fitted = np.where(np.isnan(residuals) | (self.measured == 0), own, abs(self.measured + residuals))
         return replace(self, shape=fitted.clip(own / _MOST_OFF, own * _MOST_OFF))
 
     def units(self, levels: Floats) -> Floats:

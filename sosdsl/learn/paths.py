@@ -29,6 +29,7 @@ EXACT = 3e-5
 # In noise levels over a whole run: a drift that the data cannot see, yet that keeps the search smooth.
 _UNSEEN_DRIFT = 0.1
 _LEVER = 100.0  # (lever + term/(2·lever))² is a constant plus the term, while the term is small beside it
+_LEAST_GAUGE = 1e-9  # of an unmeasured state
 _NEWTON_STEPS = 10
 _MOST_NODES_FOR_A_ROW, _SPARE_NODES = 4, 3000
 
@@ -85,12 +86,34 @@ class PathMisfit:
         return seen
 
     @cached_property
+    def extents(self) -> Floats:
+        """The spreads; or under relative noise the usual values, of states that range over decades."""
+        if self.noise.shape is None:
+            return self.spreads
+        return np.where(self.seen.any(axis=0), np.minimum(self.spreads, self.noise.usual), self.spreads)
+
+    @cached_property
     def precision(self) -> Floats:
-        """How well each state is known, in its own units; an unmeasured one as well as the others."""
-        measured, shape = self.seen.any(axis=0), self.noise.shape
-        levels = self.levels if shape is None else self.levels * np.exp(np.log(shape).mean(axis=0))
-        relative = np.minimum(levels / self.spreads, 0.3)
-        return self.spreads * np.where(measured, relative, np.exp(np.log(relative[measured]).mean()))
+        """How well each state is usually known, in its own units; an unmeasured one as well as the others."""
+        measured, relative = (
+            self.seen.any(axis=0),
+            np.minimum(self.levels * self.noise.usual / self.extents, 0.3),
+        )
+        return self.extents * np.where(measured, relative, np.exp(np.log(relative[measured]).mean()))
+
+    @property
+    def gauge(self) -> Floats:
+        """The factor on each link's drift and tolerances."""
+        return np.ones((1, self.field.states)) if self.mesh.gauge is None else self.mesh.gauge
+
+    def gauged(self) -> PathMisfit:
+        """Relative noise sees a small value as sharply as a large one, so paths must be as right there."""
+        if self.noise.shape is None:
+            return self
+        sizes = np.maximum(abs(self.path[:-1]), abs(self.path[1:]))
+        hidden = np.where(self.floors == 0, np.maximum(sizes / self.spreads, _LEAST_GAUGE), 1.0)
+        measured = np.maximum(sizes, self.noise.shape.min(axis=0)) / self.noise.usual
+        return replace(self, mesh=replace(self.mesh, gauge=np.where(self.seen.any(axis=0), measured, hidden)))
 
     @property
     def least_drift(self) -> Floats:
@@ -136,12 +159,14 @@ class PathMisfit:
 
     def settled(self) -> PathMisfit:
         """With the best paths, by Newton's method from the present ones."""
-        path, enough = self.path, 0.01 * np.sqrt(self.precision * self.spreads)
+        path, enough = self.path, 0.01 * np.sqrt(self.precision * self.extents)
+        if self.mesh.gauge is not None:
+            enough = enough * np.vstack([self.mesh.gauge, self.mesh.gauge[-1]])
         share, previous, unmeasured = 1.0, np.inf, ~self.seen.any(axis=0)
         with np.errstate(all="ignore"):
             for _ in range(_NEWTON_STEPS):
                 solved = self._newton(path)
-                sizes = abs(solved.move).max(axis=0)
+                sizes = abs(solved.move)
                 if not np.isfinite(solved.cost):
                     return replace(self, solved=None)
                 # An unmeasured state may lie far beyond its supposed spread.
@@ -157,8 +182,15 @@ class PathMisfit:
         return replace(self, path=path, solved=solved) if near else replace(self, solved=None)
 
     def _same_conditions(self, path: Floats, solved: _Solved) -> bool:
-        rows = self.starts.rows(path[solved.chain.firsts], self.unknowns, self.precision)
-        return rows.any(axis=2).sum() == solved.chain.by_first.any(axis=2).sum()
+        return self._conditions(path).any(axis=2).sum() == solved.chain.by_first.any(axis=2).sum()
+
+    def _conditions(self, path: Floats) -> Floats:
+        """The weighed rows on the starts."""
+        firsts = self.mesh.rows[self.tracks.firsts]
+        gauge = (
+            1.0 if self.mesh.gauge is None else self.mesh.gauge.take(firsts, axis=0, mode="clip").min(axis=0)
+        )
+        return self.starts.rows(path[firsts], self.unknowns, gauge * self.precision) / EXACT
 
     @cached_property
     def _measured(self) -> tuple[Floats, Floats]:
@@ -176,7 +208,7 @@ class PathMisfit:
     @cached_property
     def link_roots(self) -> Floats:
         shares = self.mesh.shares[:, None]
-        variances = self.drift**2 * shares + (EXACT * self.precision) ** 2 + self.leeway**2
+        variances = (self.drift**2 * shares + (EXACT * self.precision) ** 2) * self.gauge**2 + self.leeway**2
         return ((shares > 0) & ~self.absent[self.mesh.runs[:-1]]) / np.sqrt(variances)
 
     def _defects(self, path: Floats) -> Defects:
@@ -193,7 +225,7 @@ class PathMisfit:
         count, firsts = self.field.states, self.mesh.rows[self.tracks.firsts]
         defects = self._defects(path)
         (roots, values), link_roots = self._measured, self.link_roots[:, :, None]
-        conditions = self.starts.rows(path[firsts], self.unknowns, self.precision) / EXACT
+        conditions = self._conditions(path)
         held = self.absent[self.mesh.runs] / (EXACT * self.precision) ** 2
         singles = roots**2 + held
         singles[firsts] += (100 * self.spreads) ** -2.0  # a start that nothing determines stays where it is
@@ -273,12 +305,19 @@ class PathMisfit:
             )
             tuned, change = replace(tuned, drift=drift), max(change, abs(np.log(drift / self.drift)).max())
         tuned = tuned.refined(0.1)
-        return (tuned, change + (tuned.mesh is not self.mesh)) if tuned.solved else (self, 0.0)
+        return (
+            (
+                tuned,
+                change + (tuned.mesh.lengths is not self.mesh.lengths or tuned.mesh.stiff != self.mesh.stiff),
+            )
+            if tuned.solved
+            else (self, 0.0)
+        )
 
     def refined(self, tolerance: float) -> PathMisfit:
         """Settled, with links split wherever their error passes this fraction of the noise and the drift."""
         if self.tracks.discrete or self.solved is None:
-            return self.settled()
+            return self.gauged().settled()
         if isinstance(defects := self.solved.defects, HermiteDefects):
             suited = self.mesh.suited_to(defects.middle_jacobians)
             if (
@@ -287,7 +326,7 @@ class PathMisfit:
                 and (stiff := replace(self, mesh=suited).settled()).solved
             ):
                 return stiff.refined(tolerance)
-        allowed = np.maximum(tolerance * (self.precision + 5 * self.drift), 1e-7 * self.spreads)
+        allowed = self.gauge * np.maximum(tolerance * (self.precision + 5 * self.drift), 1e-7 * self.extents)
         errors = (self.solved.defects.errors() / allowed).max(axis=1) * (self.mesh.lengths > 0)
         pieces = np.ceil(errors**0.25).clip(1, 4).astype(np.intp)
         room = _MOST_NODES_FOR_A_ROW * len(self.tracks.times) + _SPARE_NODES - len(self.path)
@@ -297,9 +336,9 @@ class PathMisfit:
             mesh, links, fractions = self.mesh.split(pieces)
             path = np.vstack([self.solved.defects.between(links, fractions), self.path[-1]])
             path[np.flatnonzero(fractions == 0)] = self.path[:-1]
-            if (finer := replace(self, mesh=mesh, path=path).settled()).solved:
+            if (finer := replace(self, mesh=mesh, path=path).gauged().settled()).solved:
                 return finer
-        return self.settled()
+        return self.gauged().settled()
 
     def with_noise(self, noise: Noise) -> PathMisfit:
         return replace(self, noise=noise).settled()

@@ -74,6 +74,8 @@ class PathProblem:
         model, start = self.model, self.model.learning.initial.get(symbol)
         if start is not None and start.is_number and start != 0:
             return 2 * abs(float(start))
+        if partners := [size for size in self._sizes_of_partners(symbol, sizes) if size > 0]:
+            return max(partners)
         usual = float(np.nanmax(sizes[: len(model.states)])) or 1.0
         values = {
             v.symbol: np.nan_to_num([size / 2], nan=usual)
@@ -87,6 +89,19 @@ class PathProblem:
             if 0 < slope < np.inf and (rate := self.tracks.pace(state, noise)[0]) > 0:
                 return float(2 * rate / slope)
         return usual
+
+    def _sizes_of_partners(self, symbol: sp.Symbol, sizes: Floats) -> list[float]:
+        """Of the states that lose what this one gains."""
+        model = self.model
+        rates = dict(zip(model.state_symbols, map(sp.Add.make_args, model.equations), strict=True))
+        starts = {
+            state: abs(float(start)) for state, start in model.learning.initial.items() if start.is_number
+        }
+        return [
+            np.fmax(size, starts.get(other, 0.0))
+            for other, size in zip(model.state_symbols, sizes, strict=False)
+            if any(-term in rates[other] for term in rates[symbol])
+        ]
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -192,7 +207,7 @@ def pose(model: Model, data: Data) -> Problem:
             return RateProblem(model, points, measured, tuple(notes))
     if not timed and rates:
         raise Error("a fit needs rows with every state and a rate in all its tables, or a time column in all")
-    tracks = Tracks.of(runs, model.discrete)
+    tracks = Tracks.of(runs, model.discrete, model.learning.noise == "relative")
     if not np.isfinite(tracks.states).any() or not tracks.gaps.any():
         raise Error("a fit to trajectories needs a run with measurements at two times or more")
     unused = ("some rates were not measured, so the fit is to trajectories and uses no x' column",)

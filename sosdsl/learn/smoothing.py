@@ -1,5 +1,7 @@
 """The first paths of a fit to trajectories, which do little more than smooth the data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sosdsl.arrays import Floats
@@ -8,6 +10,9 @@ from sosdsl.learn.noise import Noise
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.problem import PathProblem
 from sosdsl.learn.starts import Starts
+from sosdsl.learn.tracks import Tracks
+
+_MOST_PIECES = 100
 
 
 def loose_paths(
@@ -17,6 +22,9 @@ def loose_paths(
     tracks, model, spreads = problem.tracks, problem.model, problem.spreads
     low, high = (ends[: field.states] for ends in problem.reach)
     rows = tracks.filled((low + high) / 2)
+    if tracks.relative:
+        missing = np.isnan(tracks.states) & tracks.positive
+        rows[missing] = np.exp(tracks.logarithms.filled(np.log(abs(high) + 1e-300))[missing])
     if guide is not None:
         rows = np.where(problem.unmeasured, guide, rows)
     if field.terms.atoms:  # a root or a logarithm may be undefined past a bound
@@ -30,11 +38,13 @@ def loose_paths(
     # Coarse samples look rough; stiff data must not be trusted too far, as their first fit holds the noise.
     most = (0.3 if tracks.stiff else 0.1) * spreads
     levels = noise.levels(counts * (np.minimum(problem.roughness, most) / typical) ** 2, counts)
+    if tracks.relative:
+        levels[:] = np.clip(_relative_roughness(tracks, levels[0]), 1e-4, 0.3)
     drift = problem.rate_scales * np.sqrt(tracks.step * np.fmax(problem.paces[1], tracks.step))
     if unknowns.any() and not model.discrete:
         mesh = mesh.suited_to(field.rates_and_jacobians(mesh.points(path[1:]), unknowns)[1])
     starts = Starts(model, tracks)
-    return PathMisfit(
+    paths = PathMisfit(
         field,
         tracks,
         starts,
@@ -48,3 +58,26 @@ def loose_paths(
         path,
         unknowns,
     )
+    return replace(paths, drift=paths.drift * paths.extents / spreads).gauged()
+
+
+def _relative_roughness(tracks: Tracks, otherwise: float) -> float:
+    series = [tracks.logarithms.series[state] for state in np.flatnonzero(tracks.positive)]
+    return float(np.median([each.roughness for each in series])) if series else otherwise
+
+
+def through_the_decades(loose: PathMisfit) -> PathMisfit:
+    """Under relative noise, with a node for each e-fold between two rows, on a geometric path."""
+    tracks, path = loose.tracks, loose.path
+    if not tracks.relative or tracks.discrete:
+        return loose
+    with np.errstate(all="ignore"):
+        folds = np.log(path[1:] / path[:-1])
+    geometric = np.isfinite(folds) & (loose.floors == 0) & (tracks.gaps > 0)[:, None]
+    folds = np.where(geometric, folds, 0.0)
+    mesh, links, fractions = loose.mesh.split(
+        np.ceil(abs(folds).max(axis=1)).clip(1, _MOST_PIECES).astype(np.intp)
+    )
+    straight = path[links] + fractions[:, None] * np.diff(path, axis=0)[links]
+    nodes = np.where(geometric[links], path[links] * np.exp(fractions[:, None] * folds[links]), straight)
+    return replace(loose, mesh=mesh, path=np.vstack([nodes, path[-1]])).gauged()

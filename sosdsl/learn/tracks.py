@@ -1,6 +1,6 @@
 """The runs end to end, and how their rows are spaced."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,9 +23,10 @@ class Tracks:
     runs: Indices  # the run of each row
     discrete: bool
     resumed: np.ndarray | bool = False  # for each run, whether it is only a later piece of a real one
+    relative: bool = False  # whether the noise is
 
     @classmethod
-    def of(cls, runs: tuple[Run, ...], discrete: bool) -> Tracks:
+    def of(cls, runs: tuple[Run, ...], discrete: bool, relative: bool = False) -> Tracks:
         owners = np.repeat(np.arange(len(runs)), [len(run.states) for run in runs])
         if not discrete and (untimed := next((run for run in runs if run.times is None), None)):
             raise Error(f"run {untimed.name} has no time column, which a fit to trajectories needs")
@@ -33,7 +34,7 @@ class Tracks:
             np.arange(float(len(run.states))) if discrete or run.times is None else run.times for run in runs
         ]
         states, inputs = np.vstack([run.states for run in runs]), np.vstack([run.inputs for run in runs])
-        return cls(np.concatenate(times), states, inputs, owners, discrete)
+        return cls(np.concatenate(times), states, inputs, owners, discrete, relative=relative)
 
     @cached_property
     def firsts(self) -> Indices:
@@ -61,6 +62,18 @@ class Tracks:
         seen = zip(self.states.T, np.isfinite(self.states.T), strict=True)
         return tuple(Series(self.times[rows], values[rows], self.runs[rows]) for values, rows in seen)
 
+    @cached_property
+    def positive(self) -> np.ndarray:
+        return (self.states > 0).any(axis=0) & ~(self.states < 0).any(axis=0)
+
+    @cached_property
+    def logarithms(self) -> Tracks:
+        """The positive states as relative noise sees them. A zero counts as the smallest other value."""
+        states = self.states.copy()
+        for column in (states[:, state] for state in np.flatnonzero(self.positive)):
+            column[:] = np.log(np.maximum(column, column[column > 0].min()))
+        return replace(self, states=states, relative=False)
+
     @property
     def quickest(self) -> float:
         return min(series.crossing for series in self.series)
@@ -75,6 +88,8 @@ class Tracks:
     @cached_property
     def stiff(self) -> bool:
         """Whether some rows catch motion that would be over many times between others, and dies away."""
+        if self.relative:
+            return self.logarithms.stiff
         uneven = not self.discrete and self.long_gap > _CROSSINGS * self.gaps[self.gaps > 0].min()
         if not (uneven and self.long_gap > _CROSSINGS * self.quickest):
             return False
@@ -126,4 +141,5 @@ class Tracks:
         """These rows, with a new run at each that `begins` one."""
         real = self.firsts[~np.broadcast_to(self.resumed, self.firsts.shape)]
         runs, resumed = np.cumsum(begins) - 1, ~np.isin(rows[begins], real)
-        return Tracks(self.times[rows], self.states[rows], self.inputs[rows], runs, self.discrete, resumed)
+        times, states, inputs = self.times[rows], self.states[rows], self.inputs[rows]
+        return replace(self, times=times, states=states, inputs=inputs, runs=runs, resumed=resumed)

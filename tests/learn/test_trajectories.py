@@ -133,6 +133,26 @@ def test_relative_noise_follows_a_decay_over_many_decades():
     assert fit.noise["x"] == pytest.approx(0.05, rel=0.3)
 
 
+@pytest.mark.parametrize("rate", [0.15, 0.5, 1.2])
+def test_relative_noise_on_a_few_samples_matches_the_line_through_their_logarithms(rate):
+    times = np.array([0, 0.25, 0.5, 1, 2, 4, 8, 12, 24, 48, 72])
+    values = 100 * np.exp(-rate * times) * (1 + 0.05 * np.random.default_rng(0).normal(size=11))
+    fit = sosdsl.parse("state x\nparam k\nx' = -k*x\nnoise relative").fit({"t": times, "x": values})
+    assert fit.params["k"] == pytest.approx(-np.polyfit(times, np.log(values), 1)[0], abs=2e-4)
+    assert [refit.params["k"] for refit in fit.bootstrap(2)] == pytest.approx([rate] * 2, abs=3e-3)
+
+
+def test_relative_noise_finds_a_viral_infection_with_its_cells_hidden():
+    def field(target, infected, virus):
+        return [-3e-5 * target * virus, 3e-5 * target * virus - 3 * infected, 0.012 * infected - 3 * virus]
+
+    data = run("_ _ V", field, [4e8, 0, 0.1], np.arange(0, 8.1, 0.5), 0)
+    data["V"] = data["V"] * (1 + 0.05 * np.random.default_rng(0).normal(size=17))
+    text = "state T, I, V >= 0\nparam b, d, p >= 0\nhidden T, I\ninitial T = 4e8, I = 0\nnoise relative\n"
+    fit = sosdsl.parse(text + "T' = -b*T*V\nI' = b*T*V - d*I\nV' = p*I - 3*V").fit(data)
+    assert fit.params == pytest.approx({"b": 3e-5, "d": 3, "p": 0.012}, rel=0.1)
+
+
 def test_pure_noise_gives_no_dynamics_and_no_score():
     data = {"t": TIMES} | dict(zip("xy", np.random.default_rng(0).normal(size=(2, 60)), strict=True))
     fit = sosdsl.parse("state x, y").fit(data)
