@@ -52,6 +52,22 @@ class Chain:
     def log_determinant(self) -> float:
         return float(2 * np.log(self._factor[0]).sum())
 
+    def covariances(self) -> tuple[Floats, Floats]:
+        """Blocks of H⁻¹: each node's with itself, and with the next.
+
+        The factor gives Σₖ = Cₖ + AₖΣₖ₊₁Aₖᵀ, which is summed over spans that double.
+        """
+        nodes, size = self.singles.shape
+        blocks, columns = np.zeros((nodes, 3 * size, size)), np.arange(size)[:, None]
+        blocks[:, columns + np.arange(2 * size), columns] = self._factor.T.reshape(nodes, size, 2 * size)
+        roots = np.linalg.inv(blocks[:, :size]).mT
+        gains = -(roots @ blocks[:, size : 2 * size].mT)[:-1]
+        own, carried, span = roots @ roots.mT, gains, 1
+        while span < nodes:
+            own[:-span] += carried @ own[span:] @ carried.mT
+            carried, span = carried[:-span] @ carried[span:], 2 * span
+        return own, gains @ own[1:]
+
     def spent_by_singles(self, state: int, squared_weights: Floats) -> float:
         added = np.zeros_like(self._band)
         added[0, state :: self.singles.shape[1]] = squared_weights

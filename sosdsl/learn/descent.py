@@ -7,7 +7,7 @@ import numpy as np
 
 from sosdsl.arrays import Floats, Indices
 from sosdsl.deadline import Deadline
-from sosdsl.learn.losses import Loss
+from sosdsl.learn.losses import Loss, least_steps
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.prior import Posterior, Prior, posterior, with_prior
 from sosdsl.learn.selection import Family, select
@@ -149,7 +149,8 @@ class Descent:
             moved, gain = stepped
             held_back = trial.damping > moved.damping and gain > previous_gain  # small only for its damping
             trial, previous_gain = replace(moved, evidence=moved.cost + volume), gain
-            if gain < self.tolerance and change < _SETTLED_NOISE and not held_back:
+            settled = gain < self.tolerance and change < _SETTLED_NOISE
+            if settled and not held_back and step >= least_steps(self.loss):
                 break
             if self.tunes_noise:
                 spare = local.spare(posteriors) / trial.redundancy

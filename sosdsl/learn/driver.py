@@ -16,6 +16,7 @@ from sosdsl.language.model import Model
 from sosdsl.language.unknown import Unknown
 from sosdsl.learn.degrees import degrees_to_try, first_feasible
 from sosdsl.learn.descent import Descent, Trial
+from sosdsl.learn.disturbance import disturbed_instead
 from sosdsl.learn.doubts import find_doubts
 from sosdsl.learn.excerpts import excerpt_of
 from sosdsl.learn.field import Field
@@ -95,6 +96,8 @@ class _Learner:
         if excerpt is not pieces:
             drifting = search.extended(drifting, pieces)
         exact = search.without_drift(drifting)
+        if disturbed := disturbed_instead(search, exact, pieces):
+            explored, exact = replace(explored, rivals=()), disturbed
         if pieces is not problem:
             exact = search.joined(exact, problem)
         return self._certified(replace(explored, trial=exact), drifting.misfit)

@@ -44,22 +44,6 @@ class HermiteDefects:
         slopes *= -length / 6
         return slopes
 
-    def expansion(self) -> float:
-        """∫ div f dt along the paths."""
-        return float(np.einsum("k,kii", self._mesh.lengths, self.middle_jacobians))
-
-    def expansion_slopes(self, directions: Floats, nudges: Floats) -> Floats:
-        """By central differences, with one nudge for each state."""
-        slopes = np.zeros(directions.shape[1])
-        for state, nudge in enumerate(nudges):
-            move = nudge * np.eye(self._middles.shape[1])[state]
-            ahead, behind = (
-                self._field.design(self._middles + side * move, self._unknowns, directions)
-                for side in (1, -1)
-            )
-            slopes += self._mesh.lengths @ (ahead - behind)[:, state] / (2 * nudge)
-        return slopes
-
     def errors(self) -> Floats:
         links = np.arange(len(self.values))
         states, slopes = self._cubic(links, np.full(len(links), _WORST))

@@ -1,5 +1,6 @@
 """Every loss as a sequence of weighted sums of squares."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ type Loss = str | sp.Expr
 _HUBER = 1.345  # noise levels; 95% as efficient as least squares on normal noise
 _HUBER_VARIANCE = 0.7102  # of a standard normal clipped at that threshold
 _SMALLEST_RESIDUAL = 1e-4  # noise levels; where the corner of l1 is rounded
+_POWER_GROWTH, _HIGHEST_POWER = 1.3, 500.0
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,17 @@ class Weights:
     roots: Floats
     shifts: Floats
     inflation: Floats  # for each state, that sum over the one from which its noise level follows
+    power: float = 2.0  # of the residuals, on the way to `linf`
 
 
 def searching_loss(loss: Loss) -> Loss:
     """The smooth loss under which noise, terms and standard errors are found."""
     return "huber" if loss in ("l1", "huber") else "l2"
+
+
+def least_steps(loss: Loss) -> int:
+    """Until the weights stand for the loss itself."""
+    return math.ceil(math.log(_HIGHEST_POWER, _POWER_GROWTH)) if loss == "linf" else 0
 
 
 def weigh(loss: Loss, residuals: Floats, units: Floats, previous: Weights | None) -> Weights | None:
@@ -42,9 +50,12 @@ def weigh(loss: Loss, residuals: Floats, units: Floats, previous: Weights | None
         inflation = _HUBER_VARIANCE * (weights * sizes**2).sum(axis=0) / ((weights * sizes) ** 2).sum(axis=0)
     elif loss == "l1":
         weights = np.sqrt(2) / sizes
-    elif loss == "linf":  # Lawson's iteration
-        weights = sizes * (1 if previous is None else previous.roots**2)
-        weights = np.maximum(weights / weights[seen].mean(), 1e-8)
+    elif loss == "linf":  # Newton's method on Σ|r|ᵖ, while p grows
+        power = min(_POWER_GROWTH * (2.0 if previous is None else previous.power), _HIGHEST_POWER)
+        curvatures = (sizes / sizes.max()) ** (power - 2)
+        weights = np.maximum(curvatures, 1e-3 * curvatures[seen].mean())
+        shifts = residuals * curvatures / ((power - 1) * weights) - residuals
+        return Weights(np.sqrt(weights * (power - 1) / weights[seen].mean()), shifts, inflation, power)
     else:  # Newton's method, with the curvature kept from vanishing
         slope, weighed = _polynomial(loss).deriv(), residuals / units
         weights = slope.deriv()(weighed)

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Protocol, Self
 
+import numpy as np
+
 from sosdsl.arrays import Floats
 from sosdsl.learn.field import Field
 from sosdsl.learn.losses import Loss
-from sosdsl.learn.noise import Noise, unequal_variances
+from sosdsl.learn.noise import Noise, persistence, unequal_variances
 from sosdsl.solve.program import Affine
+
+_ROUNDING = 1e-5  # of a state's size
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,12 @@ def about_the_fit[M: Misfit](misfit: M) -> M:
 
 def relative_variances(misfit: Misfit) -> Floats:
     return unequal_variances(standardised(misfit), misfit.noise.measured + misfit.residuals())
+
+
+def persistences(misfit: Misfit) -> Floats:
+    """For each state. One that is fitted to within rounding has no errors to speak of."""
+    noisy = misfit.levels > _ROUNDING * misfit.noise.sizes
+    return np.where(noisy, [persistence(column) for column in standardised(misfit).T], 1.0)
 
 
 def standardised(misfit: Misfit) -> Floats:

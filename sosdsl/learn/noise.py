@@ -13,7 +13,7 @@ _FLOOR = 1e-7
 _USUAL = 0.05
 _MOST_OFF = 10.0  # the factor by which a fitted value is believed over its measurement
 _PLAIN_TREND = 6.0  # χ² of two degrees of freedom passes this once in 20 times
-_MOST_CORRELATED_ROWS = 1 << 16
+_LEAST_ROWS, _MOST_CORRELATED_ROWS = 10, 1 << 16
 # With few spare measurements a level leans on those of the other states, and these on the usual level:
 # the precisions of two normal priors on its logarithm.
 _LIKE_OTHERS, _LIKE_USUAL = 1.0, 0.1
@@ -98,21 +98,27 @@ def unequal_variances(residuals: Floats, fitted: Floats) -> Floats:
 
 
 def redundancy(residuals: Floats) -> float:
-    """How many neighbouring rows say no more than one would: the residuals' integrated autocorrelation.
+    """The geometric mean of the persistence of the states that have enough rows to show any."""
+    found = [
+        persistence(column) for column in residuals.T if np.count_nonzero(abs(column) > 0) >= _LEAST_ROWS
+    ]
+    return float(np.exp(np.log(found).mean())) if found else 1.0
+
+
+def persistence(residuals: Floats) -> float:
+    """How many neighbouring rows say no more than one would: one state's integrated autocorrelation.
 
     It is 1 for white noise. Where the model is only roughly right, errors persist from row to row.
     """
-    found = []
-    for column in residuals.T:
-        values = column[np.isfinite(column)][:_MOST_CORRELATED_ROWS]
-        if len(values) < 10 or not values.any():
-            continue
-        # Clipped, so that a burst of outliers does not pass for persistence.
-        reach = 2 * np.quantile(abs(values), 0.7) or np.inf
-        values = values.clip(-reach, reach)
-        sums = np.fft.irfft(abs(np.fft.rfft(values, 2 * len(values))) ** 2)[: len(values)]
-        correlations = sums / sums[0]
-        persistent = correlations[1] > 2.5 / np.sqrt(len(values))
-        total = 1 + 2 * correlations[1 : (np.append(correlations, 0) <= 0).argmax()].sum()
-        found.append(min(total, len(values) / 5) if persistent else 1.0)
-    return float(np.exp(np.log(found).mean())) if found else 1.0
+    values = residuals[np.isfinite(residuals)][:_MOST_CORRELATED_ROWS]
+    if len(values) < _LEAST_ROWS or not values.any():
+        return 1.0
+    # Clipped, so that a burst of outliers does not pass for persistence.
+    reach = 2 * np.quantile(abs(values), 0.7) or np.inf
+    values = values.clip(-reach, reach)
+    sums = np.fft.irfft(abs(np.fft.rfft(values, 2 * len(values))) ** 2)[: len(values)]
+    correlations = sums / sums[0]
+    if correlations[1] <= 2.5 / np.sqrt(len(values)):
+        return 1.0
+    total = 1 + 2 * correlations[1 : (np.append(correlations, 0) <= 0).argmax()].sum()
+    return float(min(total, len(values) / 5))

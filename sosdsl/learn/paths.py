@@ -17,6 +17,7 @@ from sosdsl.learn.defects import Defects, defects_of
 from sosdsl.learn.field import Field
 from sosdsl.learn.hermite import HermiteDefects
 from sosdsl.learn.losses import Loss, Weights, weigh
+from sosdsl.learn.marginal import path_volume, path_volume_slopes
 from sosdsl.learn.mesh import Mesh
 from sosdsl.learn.misfit import Linearised, standardised
 from sosdsl.learn.noise import Noise
@@ -50,10 +51,9 @@ class _Solved:
     def cost(self) -> float:
         return float(sum((rows**2).sum() for rows in (self.measurements, self.links, self.starts)))
 
-    @property
-    def collocation(self) -> HermiteDefects:
-        assert isinstance(self.defects, HermiteDefects)
-        return self.defects
+    @cached_property
+    def volume(self) -> float:
+        return path_volume(self.chain, self.defects)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class PathMisfit:
     kicks: Floats | float = 0.0  # added to the weighed defects, in resampling
     skipped: Floats | float = 0.0  # of each link's rise, what lies past the horizon
     leeway: Floats | float = 0.0  # how uncertain that is
-    expansion: float | None = None  # set by `disturbed`
+    first_volume: float | None = None  # set by `disturbed`
     weights: Weights | None = None
     solved: _Solved | None = None
 
@@ -126,22 +126,15 @@ class PathMisfit:
 
     @property
     def cost(self) -> float:
-        return np.inf if self.solved is None else self.solved.cost + self._expansion_row(self.solved) ** 2
+        return np.inf if self.solved is None else self.solved.cost + self._volume_row(self.solved) ** 2
 
     def disturbed(self) -> PathMisfit:
-        """For drift that is real, with Onsager and Machlup's term ∫ div f dt added to the cost.
+        """For drift that is real: the cost then counts all paths, and not only the best."""
+        return self if self.solved is None else replace(self, first_volume=self.solved.volume)
 
-        Without it a midpoint rule sees no damping in a system that noise keeps moving.
-        """
-        if self.solved is None or not isinstance(self.solved.defects, HermiteDefects):
-            return self
-        return replace(self, expansion=self.solved.defects.expansion())
-
-    def _expansion_row(self, solved: _Solved) -> float:
+    def _volume_row(self, solved: _Solved) -> float:
         return (
-            0.0
-            if self.expansion is None
-            else _LEVER + (solved.collocation.expansion() - self.expansion) / (2 * _LEVER)
+            0.0 if self.first_volume is None else _LEVER + (solved.volume - self.first_volume) / (2 * _LEVER)
         )
 
     def residuals(self) -> Floats:
@@ -265,24 +258,27 @@ class PathMisfit:
             rows = np.count_nonzero(self.link_roots[:, state])
             counts.append(rows - chain.spent_by_links(state) if self.tunes_drift else 0.0)
         fixed = np.concatenate([starts, solved.starts], axis=2).reshape(-1, len(columns) + 1)
-        if self.expansion is not None:
-            slopes = solved.collocation.expansion_slopes(directions, 1e-3 * self.spreads) / (2 * _LEVER)
-            fixed = np.vstack([fixed, np.append(slopes, self._expansion_row(solved))])
+        if self.first_volume is not None:
+            slopes = path_volume_slopes(
+                chain,
+                solved.defects,
+                self.link_roots,
+                lambda move: self._defects(self.path + move).slopes(directions),
+                1e-5 * self.extents,
+            )
+            fixed = np.vstack([fixed, np.append(slopes / (2 * _LEVER), self._volume_row(solved))])
         parts.append(compressed(columns, fixed))
         return Linearised(tuple(parts), np.array([*counts, 0.0]), self._volume(solved))
 
     def _volume(self, solved: _Solved) -> float:
         """Laplace's integral over the paths. The defects are normal, so the nodes' density has a Jacobian."""
         roots = self.link_roots
-        stretch = np.linalg.slogdet(solved.defects.by_end)[1].sum() - solved.defects.unseen_growth
         scales = self.seen.sum(axis=0) @ np.log(self.levels) - np.log(roots[roots > 0]).sum()
         scales += np.log(EXACT * self.precision) @ self.absent[self.mesh.runs].sum(axis=0)
-        scales -= self._expansion_row(solved) ** 2 / 2  # the determinants hold that term already
+        scales -= self._volume_row(solved) ** 2 / 2  # or the cost would count the volume again
         # A condition on a start holds it to a sliver, which is no merit of the model.
         slivers = np.linalg.norm(solved.chain.by_first * self.spreads, axis=2)
-        return float(
-            solved.chain.log_determinant + 2 * (scales - stretch - np.log(slivers[slivers > 0]).sum())
-        )
+        return float(solved.volume + 2 * (scales - np.log(slivers[slivers > 0]).sum()))
 
     def retuned(self, squares: Floats, spare: Floats) -> tuple[PathMisfit, float]:
         count = self.field.states
@@ -297,14 +293,17 @@ class PathMisfit:
         )
         change = abs(np.log(tuned.levels / self.levels))[self.seen.any(axis=0)].max()
         if self.tunes_drift:
-            # The drift falls until it is two standard deviations too small for the defects.
             expected = np.maximum(spare[count : 2 * count], 0)
-            ratios = squares[count : 2 * count] / (expected + 2 * np.sqrt(2 * expected) + 0.3)
+            if self.first_volume is None:  # it falls until it is two standard deviations too small
+                expected = expected + 2 * np.sqrt(2 * expected)
+            ratios = squares[count : 2 * count] / (expected + 0.3)
             drift = np.maximum(
                 self.drift * np.minimum(ratios, np.sqrt(ratios)).clip(0.2, 2), tuned.least_drift
             )
             tuned, change = replace(tuned, drift=drift), max(change, abs(np.log(drift / self.drift)).max())
         tuned = tuned.refined(0.1)
+        if self.first_volume is not None:  # noise and drift trade places slowly
+            tuned, change = tuned.disturbed(), 4 * change
         return (
             (
                 tuned,
@@ -322,7 +321,7 @@ class PathMisfit:
             suited = self.mesh.suited_to(defects.middle_jacobians)
             if (
                 suited.stiff
-                and self.expansion is None
+                and self.first_volume is None
                 and (stiff := replace(self, mesh=suited).settled()).solved
             ):
                 return stiff.refined(tolerance)

@@ -19,7 +19,7 @@ from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit, about_the_fit, relative_variances, standardised
-from sosdsl.learn.noise import redundancy
+from sosdsl.learn.noise import persistence
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.prior import Prior
 from sosdsl.learn.problem import PathProblem, natural_sizes, pose
@@ -140,5 +140,5 @@ def _redrawn(residuals: Floats, spare: float, unequal: bool, random: np.random.G
         return random.normal(size=count)
     drawn = residuals if count >= _MANY_ROWS or unequal else random.choice(residuals, count)
     # Errors that persist move a fit as larger independent ones would.
-    variance = redundancy(residuals[:, None]) * count / random.chisquare(spare)
+    variance = persistence(residuals) * count / random.chisquare(spare)
     return drawn * random.choice([-1.0, 1.0], count) * np.sqrt(variance)

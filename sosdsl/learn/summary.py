@@ -8,8 +8,7 @@ from sosdsl.fit.estimate import Estimate
 from sosdsl.language.model import Model
 from sosdsl.learn.descent import Trial
 from sosdsl.learn.losses import total
-from sosdsl.learn.misfit import Misfit, standardised
-from sosdsl.learn.noise import redundancy
+from sosdsl.learn.misfit import Misfit, persistences, standardised
 from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.rates import RateMisfit
 
@@ -53,7 +52,7 @@ def choices_made(layout: Layout, unknowns: Floats, trial: Trial) -> tuple[str, .
             f"The errors persist over about {trial.redundancy:.0f} rows, so the model is only approximate; "
             "it was kept simpler for that."
         )
-    elif model.params and not drifts and (repeats := redundancy(standardised(trial.misfit))) > 2:
+    elif model.params and not drifts and (repeats := persistences(trial.misfit).max()) > 2:
         notes.append(
             f"The errors persist over about {repeats:.0f} rows, so the model is only approximate; "
             "the standard errors allow for that."

@@ -7,8 +7,7 @@ from sosdsl.algebra.numeric import evaluate
 from sosdsl.arrays import Floats
 from sosdsl.language.model import Model
 from sosdsl.language.unknown import Unknown
-from sosdsl.learn.misfit import Misfit, relative_variances, standardised
-from sosdsl.learn.noise import redundancy
+from sosdsl.learn.misfit import Misfit, persistences, relative_variances, standardised
 from sosdsl.learn.squares import stacked
 
 _FLAT = 1e-6  # a singular value of the scaled problem that is no more than its rounding
@@ -32,7 +31,8 @@ def standard_errors(
     lengths = np.where(lengths > 0, lengths, 1.0)
     _, singular, axes = np.linalg.svd(rows / lengths, full_matrices=False)
     effects, flat = directions[:count] / lengths @ axes.T, singular < _FLAT
-    errors, flags, widening = {}, {}, _Widening(misfit)
+    # The curvature takes errors to be independent and alike. The residuals may show that they are not.
+    errors, flags, shown = {}, {}, relative_variances(misfit) * persistences(misfit)
     for name, gradient in _gradients(model, values).items():
         along = gradient @ effects
         error = float(np.linalg.norm(along[~flat] / singular[~flat]))
@@ -42,7 +42,7 @@ def standard_errors(
             error, flags[name] = np.inf, "not identifiable"
         elif error > 0:
             shift = axes[~flat].T @ (along / np.maximum(singular, _FLAT) ** 2)[~flat] / error
-            error *= widening.along(directions @ (shift / lengths))
+            error *= _widening(misfit, shown, directions @ (shift / lengths))
         errors[name] = error
     for param, value, size in zip(model.params, values, sizes, strict=False):
         gap, error = min(value - float(param.low), float(param.high) - value), errors[param.name]
@@ -51,21 +51,13 @@ def standard_errors(
     return errors, flags
 
 
-class _Widening:
-    """The curvature takes errors to be independent and alike. The residuals may show that they are not."""
-
-    def __init__(self, misfit: Misfit) -> None:
-        self._misfit, self._variances = misfit, relative_variances(misfit)
-        self._repeats = redundancy(standardised(misfit))
-
-    def along(self, shift: Floats) -> float:
-        """The factor for an estimate that `shift` moves by one standard error: the sandwich formula."""
-        misfit, variance = self._misfit, 1.0
-        if (self._variances != 1).any():
-            ahead, behind = (standardised(misfit.at(misfit.unknowns + step * shift)) for step in (0.1, -0.1))
-            if (influence := np.nan_to_num(ahead - behind, posinf=0, neginf=0) ** 2).any():
-                variance = np.average(self._variances, weights=influence)
-        return float(np.sqrt(self._repeats * max(variance, 1.0)))
+def _widening(misfit: Misfit, variances: Floats, shift: Floats) -> float:
+    """The sandwich formula's factor, for an estimate that `shift` moves by one standard error."""
+    if (variances == 1).all():
+        return 1.0
+    ahead, behind = (standardised(misfit.at(misfit.unknowns + step * shift)) for step in (0.1, -0.1))
+    influence = np.nan_to_num(ahead - behind, posinf=0, neginf=0) ** 2
+    return float(np.sqrt(max(np.average(variances, weights=influence), 1.0))) if influence.any() else 1.0
 
 
 def _gradients(model: Model, unknowns: Floats) -> dict[str, Floats]:

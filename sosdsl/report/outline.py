@@ -6,13 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
-import numpy as np
-
 from sosdsl.certify.verdict import ClauseVerdict, Verdict, Verification, bound_text
 from sosdsl.data.runs import Data
 from sosdsl.fit.result import Result
 from sosdsl.language.hints import counted
 from sosdsl.language.model import Clause, Model
+from sosdsl.learn.tracks import Tracks
 from sosdsl.report.formula import DIGITS, Printer
 
 _LONGEST_UNFOLDED = 4
@@ -83,12 +82,12 @@ def _row(text: str, verdict: ClauseVerdict, doubted: bool) -> ClauseRow:
 
 
 def digits_needed(result: Result) -> int:
-    """More than usual where the times span decades: fast terms then nearly cancel in the slow motion."""
-    times = [run.times for run in result.data.runs if run.times is not None and len(run.times) > 1]
-    if result.estimate.fitted_to != "trajectories" or not times:
+    """More than usual for stiff data: fast terms then nearly cancel in the slow motion."""
+    if result.estimate.fitted_to != "trajectories" or not result.data.runs:
         return DIGITS
-    span = max(np.ptp(each) / np.quantile(np.diff(each), 0.1) for each in times)
-    return min(max(round(math.log10(span)) + 1, DIGITS), 15)
+    tracks = Tracks.of(tuple(run for run in result.data.runs if len(run.states)), result.model.discrete)
+    decades = math.log10(tracks.long_gap / tracks.quickest) if tracks.stiff else 0
+    return min(max(round(decades) + 3, DIGITS), 15)
 
 
 def param_rows(result: Result) -> list[tuple[str, str, str, str]]:

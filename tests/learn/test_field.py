@@ -108,6 +108,10 @@ def test_the_banded_system_is_the_dense_one(random):
     chain = Chain(singles, starts, ends, np.array([0]), first)
     assert chain.solve(forces).reshape(10, 3) == pytest.approx(np.linalg.solve(normal, forces.reshape(10, 3)))
     assert chain.log_determinant == pytest.approx(np.linalg.slogdet(normal)[1])
+    blocks, nodes = np.linalg.inv(normal).reshape(5, 2, 5, 2), np.arange(5)
+    own, with_next = chain.covariances()
+    assert own == pytest.approx(blocks[nodes, :, nodes])
+    assert with_next == pytest.approx(blocks[nodes[:-1], :, nodes[1:]])
     leverages = np.diag(rows @ np.linalg.solve(normal, rows.T))
     assert chain.spent_by_links(1) == pytest.approx(leverages[1:8:2].sum(), rel=0.01)
 

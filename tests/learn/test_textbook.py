@@ -187,6 +187,33 @@ def test_errors_and_refits_match_the_scatter_of_repeated_experiments(measure):
     assert np.mean(spreads) == pytest.approx(np.std(rates), rel=0.35)
 
 
+def test_each_state_widens_only_the_errors_that_it_determines():
+    times, random = np.linspace(0, 8, 150), np.random.default_rng(0)
+    clean = 500 * np.exp(-times)
+    data = {"t": times, "x": persistent(clean, random), "y": random.normal(clean, 5)}
+    both = sosdsl.parse("state x, y\nparam j, k\nx' = -j*x\ny' = -k*y").fit(data)
+    for state, param in ("xj", "yk"):
+        alone = sosdsl.parse(f"state {state}\nparam {param}\n{state}' = -{param}*{state}").fit(data)
+        assert both.stderr[param] == pytest.approx(alone.stderr[param], rel=0.02)
+
+
+def test_a_dose_at_time_0_needs_its_row():
+    model = sosdsl.parse("state a, c\nparam k\nhidden a\ninitial a = 1, c = 0\na' = -k*a\nc' = k*a")
+    times = np.array([0.25, 0.5, 1, 2, 4, 8])
+    with pytest.raises(sosdsl.Error, match="add a row for that time"):
+        model.fit({"t": times, "c": 1 - np.exp(-1.2 * times)})
+    fit = model.fit({"t": [0, *times], "c": [np.nan, *(1 - np.exp(-1.2 * times))]})
+    assert fit.params["k"] == pytest.approx(1.2, rel=1e-4)
+    assert model.fit({"t": times, "c": 1 - np.exp(-1.2 * (times - 0.25))}).params == pytest.approx(
+        fit.params, rel=1e-4
+    )
+
+
+def test_exact_data_do_not_make_the_model_approximate():
+    data = run("x", lambda x: [x * (1 - x / 10)], [0.3], np.linspace(0, 10, 200), 0)
+    assert not sosdsl.parse("state x\nparam r, K\nx' = r*x*(1 - x/K)").fit(data).notes
+
+
 @pytest.mark.parametrize("frequency", [1.3, 3.4, 7.1])
 def test_the_frequency_of_a_forcing_needs_no_guess(frequency):
     data = run(

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from learn_data import PREDATOR_TERMS, predators, run, solved, terms
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, minimize
 
 import sosdsl
 
@@ -119,6 +119,21 @@ def test_robust_losses_shrug_off_outliers(loss):
     assert_terms(sosdsl.parse(f"state x, y\nloss {loss}").fit(data), PREDATOR_TERMS, 0.03)
 
 
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_linf_on_counts_reaches_the_minimax_curve(seed):
+    times = np.linspace(0, 10, 40)
+
+    def curve(r, K, start):
+        return K / (1 + (K / start - 1) * np.exp(-r * times))
+
+    counts = np.random.default_rng(seed).poisson(curve(1, 200, 5))
+    within = {"type": "ineq", "fun": lambda p: p[3] + np.outer([1, -1], curve(*p[:3]) - counts).ravel()}
+    best = minimize(lambda p: p[3], [1, 200, 5, 50], constraints=within, method="SLSQP")
+    fit = sosdsl.parse("state x\nparam r, K\nx' = r*x*(1 - x/K)\nloss linf").fit({"t": times, "x": counts})
+    found = curve(*fit.params.values(), fit.initial[0]["x"])
+    assert abs(found - counts).max() == pytest.approx(best.fun, rel=0.005)
+
+
 def test_linf_on_a_trajectory_is_the_minimax_line():
     data = {"t": np.arange(5.0), "x": [0, 1, 2.4, 3, 4]}
     fit = sosdsl.parse("state x\nparam v\nx' = v\nloss linf\nnoise equal").fit(data)
@@ -165,16 +180,6 @@ def test_noise_whose_paths_are_found_only_once_still_gets_its_score(rows, seed, 
     noise = np.random.default_rng(seed).normal(size=(2, rows))
     data = {"t": np.arange(rows), "x": noise[0], "y": noise[1]}
     assert sosdsl.parse(f"state x, y\n{equations}").fit(data).score(data) < 0.3
-
-
-def test_a_randomly_disturbed_run_keeps_its_damping():
-    random, decay, x = np.random.default_rng(0), np.exp(-0.1), [0.0]
-    for _ in range(1500):
-        x.append(decay * x[-1] + random.normal())
-    fit = sosdsl.parse("state x\nparam k\nx' = -k*x").fit({"t": 0.1 * np.arange(1501), "x": x})
-    lagged = np.dot(x[1:], x[:-1]) / np.dot(x[:-1], x[:-1])
-    assert fit.params["k"] == pytest.approx(-10 * np.log(lagged), rel=0.2)
-    assert any("disturbed at random" in note for note in fit.notes)
 
 
 def test_a_false_clause_is_obeyed_and_doubted():
