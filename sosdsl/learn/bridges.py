@@ -18,8 +18,10 @@ _FARTHEST = 3.0  # ranges of the data, past which a simulation is held back
 
 
 def carried_over(short: PathMisfit, whole: PathProblem) -> PathMisfit:
-    """From the paths of an excerpt, with a drift below the noise."""
+    """From the paths of an excerpt, with a drift below the noise unless they are disturbed."""
     loose = replace(loose_paths(whole, short.field, short.unknowns), levels=short.levels).settled()
+    if short.is_disturbed:
+        return tightened(loose, short.drift * np.sqrt(whole.tracks.step / short.tracks.step)).disturbed()
     # More drift than the least would stand in for slow terms.
     return tightened(loose, 2 * loose.least_drift if short.tracks.stiff else loose.precision / 2)
 

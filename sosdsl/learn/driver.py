@@ -18,6 +18,7 @@ from sosdsl.learn.degrees import degrees_to_try, first_feasible
 from sosdsl.learn.descent import Descent, Trial
 from sosdsl.learn.disturbance import disturbed_instead
 from sosdsl.learn.doubts import find_doubts
+from sosdsl.learn.exact import is_lost
 from sosdsl.learn.excerpts import excerpt_of
 from sosdsl.learn.field import Field
 from sosdsl.learn.finish import certified, positions_in
@@ -25,9 +26,10 @@ from sosdsl.learn.first_fit import first_fit
 from sosdsl.learn.guesses import first_misfits
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import Misfit
+from sosdsl.learn.paths import PathMisfit
 from sosdsl.learn.plain import is_plain, prove, regress
 from sosdsl.learn.prior import UNSHRUNK, Prior
-from sosdsl.learn.problem import Problem, RateProblem, natural_sizes, pose
+from sosdsl.learn.problem import PathProblem, Problem, RateProblem, natural_sizes, pose
 from sosdsl.learn.search import Search
 from sosdsl.learn.space import auto_degrees, build_space
 from sosdsl.learn.summary import choices_made, summarise, twins
@@ -93,14 +95,16 @@ class _Learner:
         excerpt = excerpt_of(pieces)
         explored = self._best_degree(excerpt)
         search, drifting = explored.search, explored.trial
-        if excerpt is not pieces:
+        if excerpt is pieces:
+            explored = _exact_or_disturbed(explored, pieces)
+        elif disturbed := _if_disturbed(explored, excerpt):
+            explored = replace(disturbed, trial=search.extended(disturbed.trial, pieces))
+        else:
             drifting = search.extended(drifting, pieces)
-        exact = search.without_drift(drifting)
-        if disturbed := disturbed_instead(search, exact, pieces):
-            explored, exact = replace(explored, rivals=()), disturbed
+            explored = replace(explored, trial=search.without_drift(drifting))
         if pieces is not problem:
-            exact = search.joined(exact, problem)
-        return self._certified(replace(explored, trial=exact), drifting.misfit)
+            explored = replace(explored, trial=search.joined(explored.trial, problem))
+        return self._certified(explored, drifting.misfit)
 
     def _layout(self, degree: int) -> Layout:
         return Layout(self.problem.model, self.problem.scaling, degree)
@@ -209,6 +213,23 @@ class _Learner:
                 if np.isfinite(proven.cost):
                     return proven, layout, proof
         raise _unfitted(self.problem.model)
+
+
+def _exact_or_disturbed(explored: _Explored, problem: PathProblem) -> _Explored:
+    trial = explored.search.without_drift(explored.trial)
+    if disturbed := disturbed_instead(explored.search, trial, problem):
+        return replace(explored, trial=disturbed, rivals=())
+    return replace(explored, trial=trial)
+
+
+def _if_disturbed(explored: _Explored, excerpt: PathProblem) -> _Explored | None:
+    """Where no exact solution follows an excerpt, none need be sought for the whole."""
+    paths = explored.trial.misfit
+    assert isinstance(paths, PathMisfit)
+    if not (paths.strays or is_lost(paths)):
+        return None
+    found = _exact_or_disturbed(explored, excerpt)
+    return found if isinstance(found.trial.misfit, PathMisfit) and found.trial.misfit.is_disturbed else None
 
 
 def _unfitted(model: Model) -> Undecided:

@@ -11,7 +11,7 @@ from sosdsl.learn.paths import EXACT, PathMisfit
 
 # The misfit, in spreads of the states, beyond which exact solutions have lost track of the data. Polys would
 # bend to follow what is really disturbance, so they give up sooner.
-LOST, _LOST_WITH_POLYS = 0.5, 0.2
+_LOST, _LOST_WITH_POLYS = 0.5, 0.2
 
 
 def tighter(misfit: PathMisfit) -> PathMisfit:
@@ -47,13 +47,17 @@ def made_exact(descent: Descent, trial: Trial) -> Trial:
 def follows(exact: Misfit, looser: Misfit, polys: bool) -> bool:
     """Whether the exact solutions keep about as near the data as looser paths do."""
     excess = unexplained(exact) - 1.5 * unexplained(looser)
-    return bool(np.isfinite(exact.cost) and excess < (_LOST_WITH_POLYS if polys else LOST) ** 2)
+    return bool(np.isfinite(exact.cost) and excess < (_LOST_WITH_POLYS if polys else _LOST) ** 2)
 
 
 def keeps_up(exact: Trial, looser: Trial) -> bool:
     return bool(np.isfinite(exact.evidence)) and follows(
         exact.misfit, looser.misfit, bool(looser.prior.shrunk.any())
     )
+
+
+def is_lost(misfit: Misfit) -> bool:
+    return unexplained(misfit) > _LOST**2
 
 
 def unexplained(misfit: Misfit) -> float:

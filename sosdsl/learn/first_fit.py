@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sosdsl.learn.descent import Descent, Local, Trial
-from sosdsl.learn.exact import LOST, keeps_up, made_exact, unexplained
+from sosdsl.learn.exact import is_lost, keeps_up, made_exact
 from sosdsl.learn.horizon import widened
 from sosdsl.learn.misfit import Misfit
 from sosdsl.learn.paths import PathMisfit
@@ -29,7 +29,7 @@ def first_fit(descent: Descent, misfits: list[Misfit], progress: Callable[[str],
             progress(f"fitting from start {number} of {len(misfits)}")
             if np.isfinite((trial := _from_start(descent, misfit, attempted)).evidence):
                 trials = sorted([*trials, trial], key=_rank)
-                if len(_tied(trials)) >= _AGREEING and unexplained(trials[0].misfit) < LOST**2:
+                if len(_tied(trials)) >= _AGREEING and not is_lost(trials[0].misfit):
                     break
         if trials:
             return _tied(trials)

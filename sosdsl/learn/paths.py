@@ -31,6 +31,7 @@ EXACT = 3e-5
 _UNSEEN_DRIFT = 0.1
 _LEVER = 100.0  # (lever + term/(2·lever))² is a constant plus the term, while the term is small beside it
 _LEAST_GAUGE = 1e-9  # of an unmeasured state
+_MOST_HASTE = 100.0
 _NEWTON_STEPS = 10
 _MOST_NODES_FOR_A_ROW, _SPARE_NODES = 4, 3000
 
@@ -131,6 +132,10 @@ class PathMisfit:
     def disturbed(self) -> PathMisfit:
         """For drift that is real: the cost then counts all paths, and not only the best."""
         return self if self.solved is None else replace(self, first_volume=self.solved.volume)
+
+    @property
+    def is_disturbed(self) -> bool:
+        return self.first_volume is not None
 
     def _volume_row(self, solved: _Solved) -> float:
         return (
@@ -258,7 +263,7 @@ class PathMisfit:
             rows = np.count_nonzero(self.link_roots[:, state])
             counts.append(rows - chain.spent_by_links(state) if self.tunes_drift else 0.0)
         fixed = np.concatenate([starts, solved.starts], axis=2).reshape(-1, len(columns) + 1)
-        if self.first_volume is not None:
+        if self.is_disturbed:
             slopes = path_volume_slopes(
                 chain,
                 solved.defects,
@@ -284,6 +289,8 @@ class PathMisfit:
         count = self.field.states
         inflation = 1.0 if self.weights is None else self.weights.inflation
         levels = self.noise.levels(squares[:count] * self.levels**2 / inflation, spare[:count])
+        if self.is_disturbed and not self.noise.shared:
+            levels = self._hastened(levels, squares[count : 2 * count], spare)
         # Far below the drift a noise level has no effect, and so no estimate.
         unseen = self.levels * np.minimum(self.drift / (30 * self.precision), 1)
         least = np.where(np.isnan(self.noise.given), np.maximum(self.levels / 10, unseen), 0)
@@ -294,7 +301,7 @@ class PathMisfit:
         change = abs(np.log(tuned.levels / self.levels))[self.seen.any(axis=0)].max()
         if self.tunes_drift:
             expected = np.maximum(spare[count : 2 * count], 0)
-            if self.first_volume is None:  # it falls until it is two standard deviations too small
+            if not self.is_disturbed:  # it falls until it is two standard deviations too small
                 expected = expected + 2 * np.sqrt(2 * expected)
             ratios = squares[count : 2 * count] / (expected + 0.3)
             drift = np.maximum(
@@ -302,7 +309,7 @@ class PathMisfit:
             )
             tuned, change = replace(tuned, drift=drift), max(change, abs(np.log(drift / self.drift)).max())
         tuned = tuned.refined(0.1)
-        if self.first_volume is not None:  # noise and drift trade places slowly
+        if self.is_disturbed:  # noise and drift trade places slowly
             tuned, change = tuned.disturbed(), 4 * change
         return (
             (
@@ -313,6 +320,14 @@ class PathMisfit:
             else (self, 0.0)
         )
 
+    def _hastened(self, levels: Floats, on_links: Floats, spare: Floats) -> Floats:
+        """Paths follow small noise, so its estimate creeps. Fisher scoring, on what the drift does not share."""
+        count = self.field.states
+        shared = np.sqrt((on_links + 1) / (np.maximum(spare[count : 2 * count], 0) + 1))
+        haste = (self.seen.sum(axis=0) / np.maximum(spare[:count], 1)).clip(1, _MOST_HASTE)
+        further = ((levels / self.levels / shared) ** (haste - 1)).clip(0.5, 2)
+        return levels * np.where(np.isnan(self.noise.given), further, 1)
+
     def refined(self, tolerance: float) -> PathMisfit:
         """Settled, with links split wherever their error passes this fraction of the noise and the drift."""
         if self.tracks.discrete or self.solved is None:
@@ -321,7 +336,7 @@ class PathMisfit:
             suited = self.mesh.suited_to(defects.middle_jacobians)
             if (
                 suited.stiff
-                and self.first_volume is None
+                and not self.is_disturbed
                 and (stiff := replace(self, mesh=suited).settled()).solved
             ):
                 return stiff.refined(tolerance)

@@ -9,7 +9,7 @@ from sosdsl.deadline import Deadline
 from sosdsl.language.model import Learning
 from sosdsl.learn.bridges import bridged, carried_over
 from sosdsl.learn.descent import Descent, Local, Trial
-from sosdsl.learn.exact import keeps_up, made_exact
+from sosdsl.learn.exact import is_lost, keeps_up, made_exact
 from sosdsl.learn.losses import searching_loss
 from sosdsl.learn.misfit import about_the_fit, standardised
 from sosdsl.learn.noise import redundancy
@@ -106,8 +106,8 @@ class Search:
         short = trial.misfit
         assert isinstance(short, PathMisfit)
         self.progress("fitting all the rows")
-        paths = carried_over(short, whole)
-        return self._reselected(self.descent.run(replace(trial, misfit=paths, redundancy=1.0)))
+        extended = self.descent.run(replace(trial, misfit=carried_over(short, whole), redundancy=1.0))
+        return extended if short.is_disturbed else self._reselected(extended)
 
     def joined(self, trial: Trial, whole: PathProblem) -> Trial:
         """From a fit to pieces of runs, the fit to whole ones; unless no solution joins the pieces."""
@@ -137,7 +137,7 @@ class Search:
         self.progress("fitting exact solutions")
         exact = made_exact(self.descent, trial)
         if not drifting.strays and exact.evidence < trial.evidence + 10:
-            return exact
+            return self._reselected(exact) if is_lost(exact.misfit) else exact
         # A weak term, such as slight damping, passes for drift until the drift is gone.
         if keeps_up(exact := self._reselected(self.descent.run(exact)), trial):
             return exact

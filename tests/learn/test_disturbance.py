@@ -16,6 +16,13 @@ def test_a_randomly_disturbed_run_keeps_its_damping():
     assert any("disturbed at random" in note for note in fit.notes)
 
 
+def test_a_long_disturbed_run_is_fitted_whole():
+    x = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=8000))
+    fit = sosdsl.parse("state x\ntime discrete\nparam a\nx' = a*x").fit({"x": x})
+    assert fit.params["a"] == pytest.approx(x[1:] @ x[:-1] / (x[:-1] @ x[:-1]), abs=0.005)
+    assert fit.stderr["a"] == pytest.approx(np.sqrt((1 - 0.9**2) / 8000), rel=0.1)
+
+
 def kalman_cost(unknowns, values):
     """−2 log-likelihood of x' = a·x with random kicks, measured with noise."""
     a, kicks, noise = unknowns[0], *np.exp(unknowns[1:])
