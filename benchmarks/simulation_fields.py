@@ -54,13 +54,13 @@ def repressilator() -> Case:
     rna, protein = sp.symbols("m:3"), sp.symbols("p:3")
     rates = [50 / (1 + protein[i - 1] ** 2) + 0.05 - rna[i] for i in range(3)]
     rates += [2 * (rna[i] - protein[i]) for i in range(3)]
-    return _case("Repressilator (not tuned on)", rna + protein, rates, (0, 10), 20)
+    return _case("Repressilator", rna + protein, rates, (0, 10), 20)
 
 
 def coupled_pendula() -> Case:
     a, b, v, w = sp.symbols("a b v w")
     rates = v, w, -sp.sin(a) + 0.3 * sp.sin(b - a) - 0.05 * v, -2 * sp.sin(b) - 0.3 * sp.sin(b - a) - 0.05 * w
-    return _case("Coupled pendula (not tuned on)", (a, b, v, w), rates, (-1, 1), 20)
+    return _case("Coupled pendula", (a, b, v, w), rates, (-1, 1), 20)
 
 
 def cases() -> list[Case]:

@@ -96,10 +96,8 @@ class PathMisfit:
     @cached_property
     def precision(self) -> Floats:
         """How well each state is usually known, in its own units; an unmeasured one as well as the others."""
-        measured, relative = (
-            self.seen.any(axis=0),
-            np.minimum(self.levels * self.noise.usual / self.extents, 0.3),
-        )
+        measured = self.seen.any(axis=0)
+        relative = np.minimum(self.levels * self.noise.usual / self.extents, 0.3)
         return self.extents * np.where(measured, relative, np.exp(np.log(relative[measured]).mean()))
 
     @property
@@ -321,8 +319,9 @@ class PathMisfit:
         )
 
     def _hastened(self, levels: Floats, on_links: Floats, spare: Floats) -> Floats:
-        """Paths follow small noise, so its estimate creeps. Fisher scoring, on what the drift does not share."""
+        """Paths follow small noise, so its estimate creeps. Fisher scoring of its own error."""
         count = self.field.states
+        # The error that the drift's level shares is left to the usual step.
         shared = np.sqrt((on_links + 1) / (np.maximum(spare[count : 2 * count], 0) + 1))
         haste = (self.seen.sum(axis=0) / np.maximum(spare[:count], 1)).clip(1, _MOST_HASTE)
         further = ((levels / self.levels / shared) ** (haste - 1)).clip(0.5, 2)

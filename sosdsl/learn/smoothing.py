@@ -12,7 +12,7 @@ from sosdsl.learn.problem import PathProblem
 from sosdsl.learn.starts import Starts
 from sosdsl.learn.tracks import Tracks
 
-_MOST_PIECES = 100
+_FOLDS, _MOST_PIECES = 3.0, 100  # e-folds in a link at first, and links between two rows
 
 
 def loose_paths(
@@ -29,17 +29,18 @@ def loose_paths(
         rows = np.where(problem.unmeasured, guide, rows)
     if field.terms.atoms:  # a root or a logarithm may be undefined past a bound
         least, most = np.array([(float(state.low), float(state.high)) for state in model.states]).T
-        rows = rows.clip(least + 1e-3 * spreads, most - 1e-3 * spreads)
+        margins = np.where(tracks.relative & (rows > least), 0.0, 1e-3 * spreads)
+        rows = rows.clip(least + margins, most - 1e-3 * spreads)
     mesh, path = tracks.mesh(), np.where(problem.absent[tracks.runs], 0.0, rows)
 
     noise = Noise.of(model, tracks.states, spreads)
     typical = 1.0 if noise.shape is None else np.sqrt((noise.shape**2).mean(axis=0))
     counts = np.isfinite(tracks.states).sum(axis=0)
     # Coarse samples look rough; stiff data must not be trusted too far, as their first fit holds the noise.
-    most = (0.3 if tracks.stiff else 0.1) * spreads
-    levels = noise.levels(counts * (np.minimum(problem.roughness, most) / typical) ** 2, counts)
+    most = 0.3 if tracks.stiff else 0.1
+    levels = noise.levels(counts * (np.minimum(problem.roughness, most * spreads) / typical) ** 2, counts)
     if tracks.relative:
-        levels[:] = np.clip(_relative_roughness(tracks, levels[0]), 1e-4, 0.3)
+        levels[:] = np.clip(_relative_roughness(tracks, levels[0]), 1e-4, most)
     drift = problem.rate_scales * np.sqrt(tracks.step * np.fmax(problem.paces[1], tracks.step))
     if unknowns.any() and not model.discrete:
         mesh = mesh.suited_to(field.rates_and_jacobians(mesh.points(path[1:]), unknowns)[1])
@@ -58,7 +59,10 @@ def loose_paths(
         path,
         unknowns,
     )
-    return replace(paths, drift=paths.drift * paths.extents / spreads).gauged()
+    if not tracks.relative:
+        return paths
+    # More would let the paths sink to 0, where a drift in proportion to them costs nothing.
+    return replace(paths, drift=paths.drift * paths.extents / spreads / 3).gauged()
 
 
 def _relative_roughness(tracks: Tracks, otherwise: float) -> float:
@@ -67,7 +71,7 @@ def _relative_roughness(tracks: Tracks, otherwise: float) -> float:
 
 
 def through_the_decades(loose: PathMisfit) -> PathMisfit:
-    """Under relative noise, with a node for each e-fold between two rows, on a geometric path."""
+    """Under relative noise, with nodes between rows that are many e-folds apart, on a geometric path."""
     tracks, path = loose.tracks, loose.path
     if not tracks.relative or tracks.discrete:
         return loose
@@ -75,9 +79,8 @@ def through_the_decades(loose: PathMisfit) -> PathMisfit:
         folds = np.log(path[1:] / path[:-1])
     geometric = np.isfinite(folds) & (loose.floors == 0) & (tracks.gaps > 0)[:, None]
     folds = np.where(geometric, folds, 0.0)
-    mesh, links, fractions = loose.mesh.split(
-        np.ceil(abs(folds).max(axis=1)).clip(1, _MOST_PIECES).astype(np.intp)
-    )
+    pieces = np.ceil(abs(folds).max(axis=1) / _FOLDS).clip(1, _MOST_PIECES)
+    mesh, links, fractions = loose.mesh.split(pieces.astype(np.intp))
     straight = path[links] + fractions[:, None] * np.diff(path, axis=0)[links]
     nodes = np.where(geometric[links], path[links] * np.exp(fractions[:, None] * folds[links]), straight)
     return replace(loose, mesh=mesh, path=np.vstack([nodes, path[-1]])).gauged()

@@ -157,6 +157,14 @@ def test_relative_noise_on_a_few_samples_matches_the_line_through_their_logarith
     assert [refit.params["k"] for refit in fit.bootstrap(2)] == pytest.approx([rate] * 2, abs=3e-3)
 
 
+def test_relative_noise_finds_sharp_cycles_from_seven_samples_in_each():
+    data = run("x y", lambda x, y: [x * (1 - 0.1 * y), y * (0.05 * x - 0.6)], [1, 1], np.arange(0, 40, 2), 0)
+    errors = np.random.default_rng(0).lognormal(0, 0.05, (2, 20))
+    data |= {"x": data["x"] * errors[0], "y": data["y"] * errors[1]}
+    fit = sosdsl.parse("state x, y >= 0\nnoise relative").fit(data)
+    assert terms(fit.equations["x"]) == pytest.approx({"x": 1, "x*y": -0.1}, rel=0.05)
+
+
 def test_relative_noise_finds_a_viral_infection_with_its_cells_hidden():
     def field(target, infected, virus):
         return [-3e-5 * target * virus, 3e-5 * target * virus - 3 * infected, 0.012 * infected - 3 * virus]
