@@ -1,4 +1,4 @@
-"""Prints every figure in the docs, in about 45 minutes: `python -m benchmarks [--data FOLDER]`."""
+"""Prints every figure in the docs, in about 40 minutes: `python -m benchmarks [--data FOLDER]`."""
 
 import argparse
 import subprocess
