@@ -9,11 +9,12 @@ import sympy as sp
 from sosdsl.algebra.numeric import evaluate
 from sosdsl.algebra.scaling import Scaling, choose_scaling
 from sosdsl.arrays import Floats
-from sosdsl.data.runs import Data, Run
+from sosdsl.data.runs import Data
 from sosdsl.errors import Error
 from sosdsl.language.model import Model
 from sosdsl.language.unknown import Unknown
 from sosdsl.learn.field import Field
+from sosdsl.learn.starts import require_plain_starts
 from sosdsl.learn.tracks import Tracks
 
 _WIDEST = 2.0  # how far past the data a loose bound is believed, in sizes of the data
@@ -210,28 +211,9 @@ def pose(model: Model, data: Data) -> Problem:
     tracks = Tracks.of(runs, model.discrete, model.learning.noise == "relative")
     if not np.isfinite(tracks.states).any() or not tracks.gaps.any():
         raise Error("a fit to trajectories needs a run with measurements at two times or more")
-    for run in runs:
-        _require_a_plain_start(model, run)
+    require_plain_starts(model, runs)
     unused = ("some rates were not measured, so the fit is to trajectories and uses no x' column",)
     return PathProblem(model, tracks, unused if rates else ())
-
-
-def _require_a_plain_start(model: Model, run: Run) -> None:
-    """`initial` holds at the first row. The data may show that it was meant for a time 0 that has no row."""
-    if run.times is None or len(run.times) < 2 or not 0 < run.times[0] <= 2 * (run.times[1] - run.times[0]):
-        return
-    for state, values in zip(model.state_symbols, run.states.T, strict=True):
-        stated = model.learning.initial.get(state)
-        if stated is None or not stated.is_number or np.isnan(values[:2]).any():
-            continue
-        at_zero = values[0] - run.times[0] * (values[1] - values[0]) / (run.times[1] - run.times[0])
-        reach = np.nanmax(values) - np.nanmin(values)
-        if abs(values[0] - float(stated)) > max(0.1 * reach, 2 * abs(at_zero - float(stated))):
-            raise Error(
-                f"{run.name}: `initial` puts {state} at {float(stated):g} in the first row, at time "
-                f"{run.times[0]:g}, where it measures {values[0]:.3g}; if it starts there at time 0, add a "
-                "row for that time with empty cells, or else empty this cell"
-            )
 
 
 def _joined(tables: list[Floats]) -> Floats:

@@ -5,10 +5,36 @@ import sympy as sp
 
 from sosdsl.algebra.numeric import evaluate
 from sosdsl.arrays import Floats
+from sosdsl.data.runs import Run
+from sosdsl.errors import Error
 from sosdsl.language.model import Model
 from sosdsl.learn.tracks import Tracks
 
 _PLAINLY_OUTSIDE = 4.0  # noise levels; a run that is measured to start this far out of the domain does
+
+
+def require_plain_starts(model: Model, runs: tuple[Run, ...]) -> None:
+    """`initial` holds at the first row. Most runs may show that it was meant for a time 0 that has no row."""
+    for index, state in enumerate(model.state_symbols):
+        stated = model.learning.initial.get(state)
+        if stated is None or not stated.is_number:
+            continue
+        late = [run for run in runs if _begins_late(run.times, run.states[:, index], float(stated))]
+        if 2 * len(late) > len(runs):
+            raise Error(
+                f"{late[0].name}: `initial` puts {state} at {float(stated):g} in the first row, where it "
+                f"measures {late[0].states[0, index]:.3g}; if it starts there at time 0, add a row for that "
+                "time with empty cells, or else empty this cell"
+            )
+
+
+def _begins_late(times: Floats | None, values: Floats, start: float) -> bool:
+    """Whether the first value is far from `start`, and the first two point back to it at time 0."""
+    if times is None or len(times) < 2 or np.isnan(values[:2]).any():
+        return False
+    steps = times[0] / (times[1] - times[0])
+    at_zero, reach = values[0] - steps * (values[1] - values[0]), np.nanmax(values) - np.nanmin(values)
+    return bool(0 < steps <= 2 and abs(values[0] - start) > max(0.1 * reach, 2 * abs(at_zero - start)))
 
 
 class Starts:

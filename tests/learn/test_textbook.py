@@ -209,6 +209,13 @@ def test_a_dose_at_time_0_needs_its_row():
     )
 
 
+def test_noise_in_the_first_rows_of_many_runs_is_no_missing_time_0():
+    times, random = np.arange(1.0, 6), np.random.default_rng(0)
+    runs = [{"t": times, "x": random.normal(np.exp(-0.2 * (times - 1)), 0.08)} for _ in range(100)]
+    fit = sosdsl.parse("state x\nparam k\ninitial x = 1\nx' = -k*x").fit(runs)
+    assert fit.params["k"] == pytest.approx(0.2, rel=0.05)
+
+
 def test_exact_data_do_not_make_the_model_approximate():
     data = run("x", lambda x: [x * (1 - x / 10)], [0.3], np.linspace(0, 10, 200), 0)
     assert not sosdsl.parse("state x\nparam r, K\nx' = r*x*(1 - x/K)").fit(data).notes
