@@ -51,17 +51,9 @@ def bridged(pieces: PathMisfit, whole: PathProblem) -> PathMisfit:
     path = np.full((len(mesh.runs), rows.shape[1]), np.nan)
     path[mesh.rows] = np.where(alone[:, None], tracks.states, rows)
     _simulate_unknown(path, mesh, pieces, whole)
-    return (
-        replace(
-            loose,
-            mesh=replace(mesh, stiff=pieces.mesh.stiff),
-            path=path,
-            levels=pieces.levels,
-            drift=pieces.precision / 2,
-        )
-        .gauged()
-        .settled()
-    )
+    mesh = replace(mesh, stiff=pieces.mesh.stiff)
+    joined = replace(loose, mesh=mesh, path=path, levels=pieces.levels, drift=pieces.precision / 2)
+    return joined.gauged().settled()
 
 
 def _simulate_unknown(path: Floats, mesh: Mesh, known: PathMisfit, problem: PathProblem) -> None:

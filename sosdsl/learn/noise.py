@@ -36,7 +36,7 @@ class Noise:
         levels = np.array([given.get(state, np.nan) for state in model.state_symbols], dtype=float)
         if noise == "relative":
             return cls(
-                np.ones(len(sizes)), levels, True, np.column_stack([*map(_magnitudes, measured.T)]), measured
+                np.ones(len(sizes)), levels, True, np.column_stack([*map(magnitudes, measured.T)]), measured
             )
         return cls(sizes, levels, noise == "equal", None, measured)
 
@@ -64,7 +64,7 @@ class Noise:
 
     def about(self, residuals: Floats) -> Noise:
         """Relative to the fitted values. Relative to the measured ones, low readings would count for more."""
-        own = np.column_stack([*map(_magnitudes, self.measured.T)])
+        own = np.column_stack([*map(magnitudes, self.measured.T)])
         fitted = np.where(np.isnan(residuals) | (self.measured == 0), own, abs(self.measured + residuals))
         return replace(self, shape=fitted.clip(own / _MOST_OFF, own * _MOST_OFF))
 
@@ -73,7 +73,7 @@ class Noise:
         return np.ones(len(levels)) if self.shared else levels
 
 
-def _magnitudes(values: Floats) -> Floats:
+def magnitudes(values: Floats) -> Floats:
     """A zero counts as the smallest other value. Near a change of sign a value says nothing of its size."""
     sizes = np.nan_to_num(abs(values))
     if not sizes.any():

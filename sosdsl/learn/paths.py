@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from sosdsl.arrays import Floats
+from sosdsl.arrays import Floats, Indices
 from sosdsl.errors import Undecided
 from sosdsl.learn.chain import Chain
 from sosdsl.learn.defects import Defects, defects_of
@@ -100,10 +100,14 @@ class PathMisfit:
         relative = np.minimum(self.levels * self.noise.usual / self.extents, 0.3)
         return self.extents * np.where(measured, relative, np.exp(np.log(relative[measured]).mean()))
 
-    @property
+    @cached_property
     def gauge(self) -> Floats:
         """The factor on each link's drift and tolerances."""
         return np.ones((1, self.field.states)) if self.mesh.gauge is None else self.mesh.gauge
+
+    def _gauge_at(self, nodes: Indices) -> Floats:
+        """That of the link from each node, or of the last link."""
+        return self.gauge.take(nodes, axis=0, mode="clip")
 
     def gauged(self) -> PathMisfit:
         """Relative noise sees a small value as sharply as a large one, so paths must be as right there."""
@@ -156,8 +160,7 @@ class PathMisfit:
     def settled(self) -> PathMisfit:
         """With the best paths, by Newton's method from the present ones."""
         path, enough = self.path, 0.01 * np.sqrt(self.precision * self.extents)
-        if self.mesh.gauge is not None:
-            enough = enough * np.vstack([self.mesh.gauge, self.mesh.gauge[-1]])
+        enough = enough * self._gauge_at(np.arange(len(path)))
         share, previous, unmeasured = 1.0, np.inf, ~self.seen.any(axis=0)
         with np.errstate(all="ignore"):
             for _ in range(_NEWTON_STEPS):
@@ -183,10 +186,8 @@ class PathMisfit:
     def _conditions(self, path: Floats) -> Floats:
         """The weighed rows on the starts."""
         firsts = self.mesh.rows[self.tracks.firsts]
-        gauge = (
-            1.0 if self.mesh.gauge is None else self.mesh.gauge.take(firsts, axis=0, mode="clip").min(axis=0)
-        )
-        return self.starts.rows(path[firsts], self.unknowns, gauge * self.precision) / EXACT
+        units = self._gauge_at(firsts).min(axis=0) * self.precision
+        return self.starts.rows(path[firsts], self.unknowns, units) / EXACT
 
     @cached_property
     def _measured(self) -> tuple[Floats, Floats]:
@@ -309,14 +310,8 @@ class PathMisfit:
         tuned = tuned.refined(0.1)
         if self.is_disturbed:  # noise and drift trade places slowly
             tuned, change = tuned.disturbed(), 4 * change
-        return (
-            (
-                tuned,
-                change + (tuned.mesh.lengths is not self.mesh.lengths or tuned.mesh.stiff != self.mesh.stiff),
-            )
-            if tuned.solved
-            else (self, 0.0)
-        )
+        remeshed = tuned.mesh.lengths is not self.mesh.lengths or tuned.mesh.stiff != self.mesh.stiff
+        return (tuned, change + remeshed) if tuned.solved else (self, 0.0)
 
     def _hastened(self, levels: Floats, on_links: Floats, spare: Floats) -> Floats:
         """Paths follow small noise, so its estimate creeps. Fisher scoring of its own error."""

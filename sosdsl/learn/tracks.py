@@ -9,6 +9,7 @@ from sosdsl.arrays import Floats, Indices
 from sosdsl.data.runs import Run
 from sosdsl.errors import Error
 from sosdsl.learn.mesh import Mesh
+from sosdsl.learn.noise import magnitudes
 from sosdsl.learn.series import Series
 
 _CROSSINGS = 4.0  # of its range by the quickest motion in a long gap, from which data are stiff
@@ -23,7 +24,7 @@ class Tracks:
     runs: Indices  # the run of each row
     discrete: bool
     resumed: np.ndarray | bool = False  # for each run, whether it is only a later piece of a real one
-    relative: bool = False  # whether the noise is
+    relative: bool = False  # under `noise relative`
 
     @classmethod
     def of(cls, runs: tuple[Run, ...], discrete: bool, relative: bool = False) -> Tracks:
@@ -68,10 +69,9 @@ class Tracks:
 
     @cached_property
     def logarithms(self) -> Tracks:
-        """The positive states as relative noise sees them. A zero counts as the smallest other value."""
-        states = self.states.copy()
-        for column in (states[:, state] for state in np.flatnonzero(self.positive)):
-            column[:] = np.log(np.maximum(column, column[column > 0].min()))
+        """The positive states as relative noise sees them."""
+        logarithms = np.log(np.column_stack([*map(magnitudes, self.states.T)]))
+        states = np.where(self.positive & np.isfinite(self.states), logarithms, self.states)
         return replace(self, states=states, relative=False)
 
     @property
